@@ -1,5 +1,6 @@
 """A recipe in a folder, built through the steps alone: quick, and with no Dagster."""
 
+import json
 import os
 import subprocess
 import sys
@@ -71,6 +72,14 @@ class Project:
 
     def mixture(self, name, sources, **options):
         self.recipe["mixtures"][name] = {"sources": sources, **options}
+
+    def widen_tokenizer(self, **options):
+        """Past two bytes for an id: the recipe adds `<t65536>` as the special token of that id."""
+        backend = json.loads((path := self.folder / "bytes/tokenizer.json").read_text())
+        backend["model"]["vocab"].update({token["content"]: token["id"] for token in backend["added_tokens"]})
+        backend["model"]["vocab"].update({f"<t{id_}>": id_ for id_ in range(260, 65_536)})
+        path.write_text(json.dumps(backend))
+        self.recipe["tokenizer"] = {"name": "bytes", "add_tokens": ["<t65536>"], **options}
 
     def write(self, path, records):
         return write_jsonl(self.folder / path, [{"text": one} if isinstance(one, str) else one for one in records])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import tokenizers
 
 from pretok_dagster.documents import offsets_of
@@ -19,7 +20,7 @@ CHECKED_SHARE = 0.005
 _CHECKED_CHARS = 1000  # the reference is slower on longer texts, and shorter ones cost more to pick
 _GOLDEN_STEP = 0.6180339887498949  # spreads any number of spots evenly
 _REFERENCE_BATCH_CHARS = 2**18
-_PIECE_CHARS = 2**18
+_FAST_BATCH_CHARS = 2**16  # it copies a call's ids three times, so they should fit the processor's cache
 
 
 class Flat(NamedTuple):
@@ -44,8 +45,9 @@ class EngineMismatch(Exception):
 class Engines:
     """Both engines of one tokenizer, each loaded on first use. A worker keeps one, with its warm caches."""
 
-    def __init__(self, backend_json: str) -> None:
+    def __init__(self, backend_json: str, id_dtype: npt.DTypeLike = np.uint32) -> None:
         self._json = backend_json
+        self._id_dtype = id_dtype
 
     @cached_property
     def reference(self) -> tokenizers.Tokenizer:
@@ -76,36 +78,45 @@ class Engines:
         self.reference.encode_special_tokens = not parse_special
         pieces: list[np.ndarray] = []
         # Small batches: the reference holds about a hundred bytes for each token.
-        batch_of = offsets_of([len(text) for text in texts])[:-1] // _REFERENCE_BATCH_CHARS
-        bounds = [*np.unique(batch_of, return_index=True)[1], len(texts)]
-        for first, end in pairwise(bounds):
+        for first, end in _batches(texts, _REFERENCE_BATCH_CHARS):
             encodings = self.reference.encode_batch_fast(list(texts[first:end]), add_special_tokens=False)
             pieces += (np.array(encoding.ids, np.uint32) for encoding in encodings)
         return Flat.join(pieces)
 
     def encode_fast(self, texts: Sequence[str], parse_special: bool) -> Flat:
         """Raises ValueError if it refuses one of the texts."""
-        if max(map(len, texts), default=0) <= _PIECE_CHARS or not self._has_seams:
+        if (characters := sum(map(len, texts))) <= _FAST_BATCH_CHARS:
             return self._encode_whole(texts, parse_special)
-        # The engine holds a call's ids three times over, which for a long text is most of a worker's memory.
-        ids, lengths = bytearray(), []
-        for is_long, run in groupby(texts, lambda text: len(text) > _PIECE_CHARS):
-            if not is_long:
-                flat = self._encode_whole(list(run), parse_special)
-                ids += flat.ids.data
-                lengths += np.diff(flat.offsets).tolist()
-                continue
-            for text in run:
-                lengths.append(0)
-                for piece in cut_at_seams(text, _PIECE_CHARS):
-                    flat = self._encode_whole([piece], parse_special)
-                    ids += flat.ids.data
-                    lengths[-1] += len(flat.ids)
-        return Flat(np.frombuffer(ids, np.uint32), offsets_of(lengths))
+        # Room that is never written takes no memory, and few texts have more tokens than characters.
+        ids, offsets, filled = np.empty(characters, self._id_dtype), np.zeros(len(texts) + 1, np.int64), 0
+        for first, pieces in self._calls(texts):
+            flat = self._encode_whole(pieces, parse_special)
+            if (end := filled + len(flat.ids)) > len(ids):
+                ids.resize(end + end // 4, refcheck=False)
+            ids[filled:end] = flat.ids
+            offsets[first + 1 : first + 1 + len(pieces)] = filled + flat.offsets[1:]
+            filled = end
+        ids.resize(filled, refcheck=False)
+        return Flat(ids, offsets)
+
+    def _calls(self, texts: Sequence[str]) -> Iterator[tuple[int, Sequence[str]]]:
+        """What the fast engine gets at a time, with the position of the text that it starts in."""
+        for first, end in _batches(texts, _FAST_BATCH_CHARS):
+            if len(last := texts[end - 1]) > _FAST_BATCH_CHARS and self._has_seams:
+                yield first, texts[first : end - 1]
+                yield from ((end - 1, [piece]) for piece in cut_at_seams(last, _FAST_BATCH_CHARS))
+            else:
+                yield first, texts[first:end]
 
     def _encode_whole(self, texts: Sequence[str], parse_special: bool) -> Flat:
         ids, offsets = self.fast.encode_batch_flat(list(texts), split_special_tokens=not parse_special)
         return Flat(np.frombuffer(ids, np.uint32), np.frombuffer(offsets, np.uint64).astype(np.int64))
+
+
+def _batches(texts: Sequence[str], characters: int) -> Iterator[tuple[int, int]]:
+    """The bounds of runs of texts. Only the last text of a run can take it past `characters`."""
+    batch_of = offsets_of([len(text) for text in texts])[:-1] // characters
+    return pairwise([*np.unique(batch_of, return_index=True)[1].tolist(), len(texts)])
 
 
 class Encoder:

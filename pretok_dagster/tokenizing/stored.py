@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from dataclasses import dataclass
 
+from pretok_dagster.schema import id_dtype
 from pretok_dagster.store.files import Folder
 from pretok_dagster.store.keys import checksum
 from pretok_dagster.store.manifest import Manifest
@@ -39,7 +40,8 @@ class StoredTokenizer:
             if checksum(backend) != self.tokenizer.identity:
                 raise self.folder.damaged(BACKEND, "its checksum differs")
             vars(_loaded).clear()
-            _loaded.engines, _loaded.identity = Engines(backend.decode()), self.tokenizer.identity
+            _loaded.engines = Engines(backend.decode(), id_dtype(self.tokenizer.vocab_size))
+            _loaded.identity = self.tokenizer.identity
         return _loaded.engines
 
     @property

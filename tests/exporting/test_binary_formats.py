@@ -1,7 +1,6 @@
 """Worked examples: with the byte tokenizer, "ab" is 97, 98 and the EOS 257."""
 
 import gzip
-import json
 import struct
 from pathlib import Path
 
@@ -84,12 +83,7 @@ def test_truncation_and_dropping_are_kept(project):
 
 
 def test_added_tokens_widen_every_format_and_nothing_wraps(project):
-    added = [f"<t{id_}>" for id_ in range(260, 65_537)]
-    backend = json.loads((path := project.folder / "bytes/tokenizer.json").read_text())
-    backend["model"]["vocab"].update({token["content"]: token["id"] for token in backend["added_tokens"]})
-    backend["model"]["vocab"].update({token: id_ for id_, token in enumerate(added[:-1], 260)})
-    path.write_text(json.dumps(backend))
-    project.recipe["tokenizer"] = {"name": "bytes", "add_tokens": added[-1:], "engine": "reference"}
+    project.widen_tokenizer(engine="reference")
     project.source("web", ["ab", "c", "<t65536>"], special_token_text="parse")
     ids = WIDE + bytes.fromhex("00000100 01010000")
 

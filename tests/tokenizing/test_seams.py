@@ -46,7 +46,7 @@ def test_a_cut_at_every_seam_changes_no_id(style, texts, parse_special):
     engines = engines_of(style)
     assert has_seams(engines.reference)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoder, "_PIECE_CHARS", 1)
+        patch.setattr(encoder, "_FAST_BATCH_CHARS", 1)
         flat = engines.encode_fast(texts, parse_special)
     engines.reference.encode_special_tokens = not parse_special
     expected = [engines.reference.encode(text).ids for text in texts]
@@ -86,3 +86,12 @@ def test_a_long_document_among_short_ones(project, name):
     project.source("web", texts, eos=False)
     rows = project.mix(["web"], sizes=Sizes(), shuffle=False)
     assert [row["input_ids"] for row in rows] == [plain_ids(name, text) for text in texts]
+
+
+def test_a_block_with_more_tokens_than_characters_and_an_id_past_two_bytes(project):
+    long, short = "日本語のテキスト a " * 14_000, "é" * 500
+    project.widen_tokenizer()
+    project.source("web", [short, long, "<t65536>", short], eos=False, special_token_text="parse")
+    rows = project.mix(["web"], sizes=Sizes(), shuffle=False)
+    assert [row["input_ids"] for row in rows] == [[*short.encode()], [*long.encode()], [65_536], [*short.encode()]]
+    assert [shard["engine"] for shard in project.build()["web"].details["shards"]] == ["fast"]
