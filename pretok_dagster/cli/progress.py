@@ -73,7 +73,7 @@ class Terminal(Observer):
             self._logged = time.monotonic()
             task = next(task for task in self._bars.tasks if task.id == self._tasks[label])
             left = f"{task.time_remaining:,.0f} s left" if task.time_remaining else ""
-            self.info(", ".join(filter(None, [f"{label}: {task.percentage:.0f}%", _rate(task), left])))
+            self.info(", ".join(filter(None, [f"{label}: {int(task.percentage)}%", _rate(task), left])))
 
     def info(self, message: str) -> None:
         self._console.print(printable(redact(message)), style="dim")

@@ -113,7 +113,9 @@ class Executor(ABC):
                 yield from enumerate(news, batch.first)
             else:
                 running[batch.first] = news
-            self._on_progress(Progress(label, finished + int(sum(running.values())), total, unit))
+            # A task that has read all of its input may still be at work on it.
+            done = min(finished + int(sum(running.values())), total - 1) if finished < total else total
+            self._on_progress(Progress(label, done, total, unit))
 
     def map(
         self,

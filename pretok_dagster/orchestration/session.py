@@ -76,7 +76,7 @@ class RunLog(Observer):
 
 
 def _describe(progress: Progress, seconds: float) -> str:
-    text = f"{progress.label}: {progress.done / progress.total:.0%}"
+    text = f"{progress.label}: {100 * progress.done // progress.total}%"
     if progress.unit:
         text += f" of {progress.total:,} {progress.unit}"
     if progress.done == progress.total:

@@ -1,6 +1,7 @@
 import os
 import signal
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from pretok_dagster import BuildError, DataError
+from pretok_dagster.executor.base import report_progress
 from pretok_dagster.executor.processes import Processes
 
 
@@ -39,6 +41,15 @@ def test_workers_are_replaced_only_for_work_that_repays_their_start(executor, to
     executor.renew(tokens, lambda: None)
     assert psutil.pid_exists(before) != replaced
     assert executor.map("Doubling", lambda number: 2 * number, range(3), [50] * 3) == [0, 2, 4]
+
+
+def test_a_job_is_shown_as_done_once_and_only_when_its_last_task_has_ended(executor):
+    def read_all_then_work(_):
+        report_progress(1.0)
+        time.sleep(0.3)
+
+    executor.map("Working", read_all_then_work, [None], [100])
+    assert [progress.done for progress in executor.heard] == [0, 99, 100]
 
 
 def test_a_small_job_starts_no_worker(executor):
