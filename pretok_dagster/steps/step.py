@@ -15,7 +15,7 @@ from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.card import CARD, card
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import MANIFEST, Basis, Built, Check, Identity, Manifest, StepKind, size_faults
-from pretok_dagster.store.output_manifests import MANIFESTS, shards_of
+from pretok_dagster.store.output_manifests import MANIFESTS, load_manifest, shards_of
 from pretok_dagster.store.shard_listing import unsynced_faults
 from pretok_dagster.store.shards import sync_shards
 from pretok_dagster.store.versions import TOKENIZER, folder_of
@@ -176,7 +176,8 @@ class Step(ABC):
                 folder.remove()
             raise
         manifest.save(folder, MANIFEST, durable=True)
-        return manifest
+        # As a rerun finds it, so that what is passed on holds only JSON's own types, and no NumPy number.
+        return load_manifest(folder)
 
     def require(self, checks: list[Check]) -> None:
         if failed := [check.message for check in checks if check.blocking and not check.passed]:

@@ -21,7 +21,7 @@ StepKind = Literal["tokenizer", "raw", "records", "source", "eval", "curated", "
 OfKind = TypeVar("OfKind", bound="Manifest")
 StoredLedger = Annotated[
     Ledger,
-    PlainValidator(lambda value: value if isinstance(value, Ledger) else Ledger.from_json(value)),
+    PlainValidator(lambda value: Ledger.from_json(value.to_json() if isinstance(value, Ledger) else value)),
     PlainSerializer(Ledger.to_json),
 ]
 
