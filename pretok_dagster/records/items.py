@@ -73,10 +73,14 @@ class ParsedBlock:
 
 
 class CountedRecords(list[Record]):
-    """A block that a transform made. `ledger` says which records were split off others, and which drops are its."""
+    """A block that a transform made. `ledger` says which records were split off others, and which drops are its.
 
-    def __init__(self, records: Iterable[Record], ledger: Ledger) -> None:
+    `origins` has, by position, the hash of the raw record that a piece was split from, and None for any other record.
+    """
+
+    def __init__(self, records: Iterable[Record], ledger: Ledger, origins: list[int | None]) -> None:
         super().__init__(records)
+        self.origins = origins
         self.ledger = ledger
 
 

@@ -51,5 +51,5 @@ def _verdicts(workspace: Workspace, source: str, files: list[RawFile]) -> Iterat
 
 
 def _transformed(caller: Caller, record: Record) -> Iterator[Record]:
-    for outcome in caller.outcomes(record):
+    for outcome in caller.apply(record).outcomes:
         yield record._replace(fields=outcome if isinstance(outcome, Dropped) else from_json(outcome))

@@ -34,10 +34,12 @@ RECORDS_SCHEMA = pa.schema(
         "reason": pa.string(),
         "detail": pa.string(),
         "failed": pa.bool_(),
+        "origin": pa.uint64(),
     }
 )
 """`line` and `size` are the raw record's. Of the rows that one record gave, all but the first are `added`, and they
-share its size. A row has either `fields`, as JSON, or the `reason` for which it was dropped."""
+share its size. A row has either `fields`, as JSON, or the `reason` for which it was dropped. `origin` is the hash of
+the raw record, for the pieces that a function gave in a list or yielded."""
 
 
 class RecordsPart(Stored):

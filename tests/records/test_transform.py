@@ -13,7 +13,9 @@ from pretok_dagster import DataError, RecipeError
 from pretok_dagster.inspecting.flow import flows
 from pretok_dagster.inspecting.tracing import InRow, LeftOut, trace_line
 from pretok_dagster.recipe.loading import parse_recipe
+from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.transforms.calling import Caller, Transform
+from pretok_dagster.steps.inventory import inventory, reopen
 from pretok_dagster.steps.planning import plan
 from pretok_dagster.steps.workspace import Sizes, Workspace, store_of
 from pretok_dagster.store.garbage import find_garbage
@@ -101,6 +103,19 @@ def test_it_maps_drops_and_splits_and_trace_leads_to_the_raw_line(project):
     assert trace(4) == [LeftOut("web", "web", "spam", "clean.py:clean dropped it: it sells things")]
     assert [outcome.row for outcome in trace(3) if isinstance(outcome, InRow)] == [1, 2]
     assert trace(5) == [InRow("web", "train", 3, 0, 2, 2)]
+
+
+def test_the_pieces_of_a_record_carry_a_hash_of_that_record_alone(project):
+    source(project, [{"text": "a|b", "id": 1}, "c", {"text": "a|b", "id": 2}], EVERYTHING)
+    project.write("web/1.jsonl", ["d", {"id": 1, "text": "a|b"}])
+    project.build()
+    with closing(Workspace(recipe := project.save())) as workspace:
+        stripes = [reopen(workspace, "web", entry) for entry in inventory(workspace, "web").files]
+        blocks = [block for stripe in stripes for block in ItemReader(recipe.sources["web"]).blocks(stripe)]
+        origins = [origin for block in blocks for origin in block.records().origins]
+    one, two = origins[0], origins[3]
+    assert origins == [one, one, None, two, two, None, one, one]
+    assert len({one, two, None}) == 3
 
 
 def test_it_runs_once_whatever_follows_and_curation_sees_its_text(project):

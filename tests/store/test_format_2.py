@@ -31,13 +31,15 @@ def test_its_outputs_open_with_their_rows(folder):
     assert sides == [[*b"p"], [*b"yes", EOS], [*b"no", EOS]]
 
 
-def test_a_build_reuses_all_of_it(folder):
+def test_a_build_reuses_all_but_a_transform_of_which_it_cannot_tell_what_it_read(folder):
     def published():
         return {path: kept for path, kept in snapshot(folder / "store").items() if path.name != "hashes.json"}
 
     before = published()
-    assert build(folder).shards_built == 0
-    assert published() == before
+    assert build(folder).shards_built == 1
+    after = published()
+    replaced = {path.parts[:2] for path in before if after[path] != before[path]}
+    assert {output.partition(".")[0] for _, output in replaced} == {"notes", "anneal"}
 
 
 @pytest.mark.parametrize(

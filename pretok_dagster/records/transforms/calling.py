@@ -19,9 +19,9 @@ from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.records.transforms.code import Code
 from pretok_dagster.records.transforms.data_files import DataFile, read_data_files
 from pretok_dagster.records.transforms.importing import UserPackage, package_of
-from pretok_dagster.records.transforms.values import to_json, with_lists
+from pretok_dagster.records.transforms.values import origin_of, to_json, with_lists
 
-_METHOD_VERSION = 1
+_METHOD_VERSION = 2
 _MOST_REASONS = 200
 _TAKEN_REASONS = (
     *(BAD_ROW, OVERLONG, TAKE),
@@ -36,6 +36,13 @@ class FunctionFailed(BadRow):
 
 Outcome = bytes | Dropped
 """A record as JSON, or why there is none."""
+
+
+class Result(NamedTuple):
+    """What became of one record: at least one outcome. `origin` is its hash, if a function gave a list or yielded."""
+
+    outcomes: list[Outcome]
+    origin: int | None = None
 
 
 @dataclass(frozen=True)
@@ -86,15 +93,17 @@ class Caller:
             _load(written, code, transform) for written, code in zip(options.transform, transform.code, strict=True)
         ]
         self._reasons: set[str] = set()
+        self._has_split = False
         for name in options.transform_args:
             if not any(name in function.arguments for function in self._functions):
                 functions = ", ".join(options.transform)
                 raise RecipeError(f"`transform_args` has {quote(name)}, which is no parameter of {functions}.")
 
-    def outcomes(self, record: Record) -> list[Outcome]:
-        """At least one."""
+    def apply(self, record: Record, is_text_file: bool = False) -> Result:
         if isinstance(record.fields, Dropped):
-            return [record.fields]
+            return Result([record.fields])
+        # It is taken first, as a function may change the record in place.
+        origin, self._has_split = origin_of(record.fields, is_text_file), False
         pieces: list[Fields | Dropped] = [with_lists(record.fields)]
         for function in self._functions:
             pieces = [
@@ -102,7 +111,8 @@ class Caller:
                 for piece in pieces
                 for made in ([piece] if isinstance(piece, Dropped) else self._call(function, piece))
             ]
-        return [piece if isinstance(piece, Dropped) else self._stored(piece) for piece in pieces]
+        outcomes = [piece if isinstance(piece, Dropped) else self._stored(piece) for piece in pieces]
+        return Result(outcomes, origin if self._has_split else None)
 
     def files_not_in_key(self) -> list[str]:
         return [name for function in self._functions for name in function.package.files_not_in_key()]
@@ -111,6 +121,7 @@ class Caller:
         try:
             result = function.call(fields)
             if isinstance(result, list | tuple | Iterator):
+                self._has_split = True
                 # Each is copied as it comes: a function may yield one dict again and again, with other text in it.
                 results = [copy.deepcopy(one) if isinstance(one, Mapping) else one for one in result] or [None]
             else:

@@ -44,4 +44,4 @@ class StoredStripe(Stripe):
             Record(line, size, Dropped(reason, detail) if fields is None else from_json(fields, cache_mode="keys"))
             for line, size, fields, reason, detail in zip(*columns, strict=True)
         ]
-        return CountedRecords(records, ledger_of(table))
+        return CountedRecords(records, ledger_of(table), table["origin"].to_pylist())

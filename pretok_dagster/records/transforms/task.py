@@ -98,16 +98,16 @@ class RecordsTask:
     def _rows(self, caller: Caller, block: Block) -> Iterator[tuple[Any, ...]]:
         options = self.transform.options
         for record in block.records():
-            outcomes = caller.outcomes(record)
+            outcomes, origin = caller.apply(record, self.stripe.file.format == "text")
             share, rest = divmod(record.size, len(outcomes))
             for number, outcome in enumerate(outcomes):
                 place = record.line, share + (number < rest), number > 0
                 if not isinstance(outcome, Dropped):
-                    yield *place, outcome, None, None, False
+                    yield *place, outcome, None, None, False, origin
                     continue
                 has_failed = isinstance(outcome, FunctionFailed)
                 if outcome.reason == BAD_ROW and not options.skips_bad_rows:
                     culprit = "the function or the line" if has_failed else "the line"
                     places = self.stripe.file.places
                     raise bad_row_found(places, record.line, outcome.detail, self.source, options, culprit)
-                yield *place, None, outcome.reason, outcome.detail, has_failed
+                yield *place, None, outcome.reason, outcome.detail, has_failed, None

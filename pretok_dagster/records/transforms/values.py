@@ -10,9 +10,10 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from pretok_dagster.core.errors import BadRow
-from pretok_dagster.reading.padding import padding_of
+from pretok_dagster.reading.padding import padding_of, without_padding
 from pretok_dagster.reading.records import Fields
 
 _JSON_SCALARS = frozenset([str, int, float, bool, type(None)])
@@ -30,6 +31,12 @@ def with_lists(value: Any) -> Any:
     elif isinstance(value, list):
         return [with_lists(item) for item in value]
     return value
+
+
+def origin_of(fields: Fields, is_text_file: bool) -> int:
+    """A hash of a raw record's content, whatever its file, its format and the order of its fields."""
+    content = {"text": fields["text"]} if is_text_file else without_padding(fields)
+    return xxhash.xxh3_64_intdigest(json.dumps(content, sort_keys=True, check_circular=False).encode())
 
 
 def to_json(fields: Fields) -> bytes:
