@@ -61,6 +61,11 @@ class BinaryPart(ABC):
         """The first bucket of each file of a split, and their number."""
         return [*range(0, buckets, most), buckets]
 
+    @classmethod
+    def files_of(cls, job: Job, split: str, buckets: list[Bucket]) -> list[list[Bucket]]:
+        """The buckets of each file of a split."""
+        return [buckets[first:end] for first, end in pairwise(cls.file_edges(len(buckets), job.buckets_per_file))]
+
     def header(self) -> bytes:
         """What precedes the ids in their file."""
         return b""
@@ -86,9 +91,9 @@ class BinaryPart(ABC):
     def _parts(cls, job: Job, catalog: Catalog, buckets: dict[str, list[Bucket]], masked: bool) -> Iterator[BinaryPart]:
         dtype = cls.id_type(job.tokenizer.vocab_size)
         for split, its_buckets in buckets.items():
-            edges = cls.file_edges(len(its_buckets), job.buckets_per_file)
-            for number, (first, end) in enumerate(pairwise(edges)):
-                name, some = part_name(split, number, len(edges) - 1), its_buckets[first:end]
+            files = cls.files_of(job, split, its_buckets)
+            for number, some in enumerate(files):
+                name = part_name(split, number, len(files))
                 yield cls(job.folder, name, dtype, job.tokenizer.name, masked, job.piece_tokens, some, catalog)
 
     def run(self) -> tuple[list[StoredFile], Split]:

@@ -11,6 +11,7 @@ from pretok_dagster.io.folder import StoredFile
 _HEADER = struct.Struct("<9sQBQQ")
 _MAGIC, _VERSION = b"MMIDIDX\0\0", 1
 _TYPE_CODES = {"uint16": 8, "int32": 4}
+_MOST_PARTS = 32_766
 
 
 class Megatron(BinaryPart):
@@ -19,6 +20,11 @@ class Megatron(BinaryPart):
     @staticmethod
     def id_type(vocab_size: int) -> np.dtype:
         return np.dtype("<u2" if vocab_size < 65_500 else "<i4")
+
+    @staticmethod
+    def file_edges(buckets: int, most: int) -> list[int]:
+        """Parts grow where there would be more than Megatron can blend."""
+        return BinaryPart.file_edges(buckets, max(most, -(-buckets // _MOST_PARTS)))
 
     def describe(self, lengths: list[np.ndarray], origins: list[pa.Table]) -> list[StoredFile]:
         count = sum(map(len, lengths))

@@ -10,3 +10,6 @@ from pretok_dagster.store.manifest import Built
 EXPORTS: dict[ExportFormat, Callable[[Job], Built]] = {
     name: resolve_name(f"{__package__}.{function}") for name, function in EXPORT_FORMATS.items()
 }
+
+REVISIONS = {"llmc": 2, "trl": 2}
+"""Raise a format's, from 1, when the same mixture gives other files. It enters the export's key."""

@@ -1,11 +1,14 @@
 """Parquet for TRL's DPO, KTO, reward and GRPO trainers, which take text or turns and tokenize them themselves.
 
-A turn is a JSON value. As a struct it would gain a null for each key of any other turn, which templates print.
+Turns are structs if each is a role and a text. Otherwise a struct would gain a null for each key of any other turn,
+which templates print, so each list of turns is one JSON value. It is never a list of JSON values: trainers map such a
+column to the rendered text, which `datasets` would then store as a list of characters.
 """
 
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -33,6 +36,7 @@ _TEXT_COLUMNS = {
     "feedback": ("prompt", "completion"),
     "prompt": ("prompt",),
 }
+_PLAIN_TURNS = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
 _json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -47,6 +51,9 @@ def export(job: Job) -> Built:
     family = family_of(job.mixture.columns)
     details = [RECORD, "kept", *(["prefix_cutoff", CHOSEN_LENGTH] if family == "preference" else [])]
     with gather_selected(job, details) as selected:
+        every = [bucket for buckets in selected.buckets.values() for bucket in buckets]
+        sizes = [bucket.partition.size for bucket in every]
+        are_plain = all(job.executor.map("Reading turns", partial(_are_plain, family), every, sizes, "bytes"))
         parts = [
             _Part(
                 job.folder,
@@ -54,13 +61,13 @@ def export(job: Job) -> Built:
                 bucket,
                 selected.catalog,
                 family,
+                are_plain,
                 job.field_types,
                 job.piece_tokens,
             )
             for split, buckets in selected.buckets.items()
             for number, bucket in enumerate(buckets)
         ]
-        sizes = [part.bucket.partition.size for part in parts]
         written = job.executor.map("Exporting", _Part.run, parts, sizes, "bytes")
 
     splits = dict.fromkeys(selected.buckets, Split())
@@ -84,6 +91,7 @@ class _Part:
     bucket: Bucket
     catalog: Catalog
     family: Family
+    has_plain_turns: bool
     field_types: Mapping[str, str]
     piece_tokens: int
 
@@ -108,7 +116,8 @@ class _Part:
                 raise _mixed_shapes(shape, self._shape(documents, at))
         names = _TEXT_COLUMNS[self.family]
         if shape.has_turns:
-            columns = {**{name: _turns(records, name) for name in names}, **_template_inputs(records)}
+            columns = {name: self._turns([record[name] for record in records]) for name in names}
+            columns |= _template_inputs(records)
         else:
             columns = {name: pa.array([record[name] for record in records], pa.string()) for name in names}
         if self.family == "feedback":
@@ -121,6 +130,9 @@ class _Part:
             columns[name] = kept_column(documents.details["kept"], pa.field(name, FIELD_TYPES[written]))
         return pa.table(columns)
 
+    def _turns(self, lists: list[Any]) -> pa.Array:
+        return pa.array(lists, _PLAIN_TURNS) if self.has_plain_turns else pa.array(map(_json, lists), pa.json_())
+
     def _shape(self, documents: Documents, at: int) -> _Shape:
         [details] = documents.details.slice(at, 1).to_pylist()
         places = self.catalog.places(np.array([details["document"]]), np.array([details["line"]]))
@@ -132,9 +144,17 @@ def _has_turns(record: dict[str, Any]) -> bool:
     return isinstance(record["prompt"], list)
 
 
-def _turns(records: list[dict[str, Any]], name: str) -> pa.Array:
-    turns = [[_json(turn) for turn in record[name]] for record in records]
-    return pa.array(turns, pa.list_(pa.string())).cast(pa.list_(pa.json_()))
+def _are_plain(family: Family, bucket: Bucket) -> bool:
+    """Whether the bucket's records have turns, and each turn is a role and a text."""
+    records = (json.loads(record.as_py()) for record in bucket.load()[0].details[RECORD])
+    return all(
+        _has_turns(record) and all(_is_plain(turn) for name in _TEXT_COLUMNS[family] for turn in record[name])
+        for record in records
+    )
+
+
+def _is_plain(turn: dict[str, Any]) -> bool:
+    return turn.keys() == {"role", "content"} and isinstance(turn["content"], str)
 
 
 def _template_inputs(records: list[dict[str, Any]]) -> dict[str, pa.Array]:

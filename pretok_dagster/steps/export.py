@@ -3,7 +3,7 @@
 from typing import Any
 
 from pretok_dagster.exporting.job import Job
-from pretok_dagster.exporting.registry import EXPORTS
+from pretok_dagster.exporting.registry import EXPORTS, REVISIONS
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.formats import ExportFormat
 from pretok_dagster.recipe.model import Recipe
@@ -25,7 +25,7 @@ class ExportStep(Step):
         self.format = export
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
-        return {"format": self.format}
+        return {"format": self.format, **({"revision": REVISIONS[self.format]} if self.format in REVISIONS else {})}
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         store, sizes, mixture = workspace.store, workspace.sizes, inputs[self.subject].of_kind(MixtureManifest)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pretok_dagster.core.documents import DOCUMENT_COST
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.exporting.llmc import Llmc
 from pretok_dagster.exporting.megatron import Megatron
@@ -14,6 +15,7 @@ from pretok_dagster.exporting.nanotron import Nanotron, readable_count
 from pretok_dagster.exporting.olmo import Olmo
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.io.location import Location
+from pretok_dagster.steps.workspace import Sizes
 
 NARROW = bytes.fromhex("6100 6200 0101  6300 0101")
 WIDE = bytes.fromhex("61000000 62000000 01010000  63000000 01010000")
@@ -54,8 +56,33 @@ def test_nanotron(project):
 
 
 def test_llmc(project):
-    header = bytes.fromhex("88d83401 01000000 05000000") + bytes(4 * 253)
-    assert exported(project, "llmc") == {"part-00000.bin": header + NARROW}
+    assert exported(project, "llmc") == {
+        "part-00000.bin": bytes.fromhex("88d83401 01000000 03000000") + bytes(4 * 253) + NARROW[:6],
+        "part-00001.bin": bytes.fromhex("88d83401 01000000 02000000") + bytes(4 * 253) + NARROW[6:],
+    }
+
+
+@pytest.mark.parametrize(("documents", "in_a_bucket"), [(1, 10), (2, 1), (9, 10), (11, 10), (21, 10)])
+def test_llmc_has_the_two_files_that_modded_nanogpt_opens_and_neither_is_small(project, documents, in_a_bucket):
+    texts = [f"{number:099}" for number in range(documents)]
+    project.write("web/train.jsonl", texts)
+    project.write("web/validation.jsonl", ["a", "b"])
+    project.recipe["sources"]["web"]["files"] = {split: f"web/{split}.jsonl" for split in ("train", "validation")}
+    project.mixture("mix", "web", shuffle=False, exports=["llmc"])
+    folder = Path(project.build(sizes=Sizes(part_tokens=in_a_bucket * (100 + DOCUMENT_COST)))["mix.llmc"].path)
+    files = [np.fromfile(path, "<u2", offset=1024) for path in sorted(folder.glob("train/*.bin"))]
+    assert len(files) == min(2, documents)
+    assert np.concatenate(files).tolist() == [id_ for text in texts for id_ in (*text.encode(), 257)]
+    assert min(map(len, files)) >= 100 * documents / 4
+    assert len(list(folder.glob("validation/*.bin"))) == 1
+
+
+def test_megatrons_parts_grow_before_there_are_more_than_it_blends():
+    assert Megatron.file_edges(32 * 32_766, 32)[:2] == [0, 32]
+    for buckets in (32 * 32_766, 32 * 32_766 + 1, 15 * 10**12 // 2**23):
+        edges = Megatron.file_edges(buckets, 32)
+        assert len(edges) - 1 < 32_767
+        assert edges[-1] == buckets
 
 
 def test_llmc_leaves_no_small_file_at_the_end():
@@ -100,7 +127,7 @@ def test_added_tokens_widen_every_format_and_nothing_wraps(project):
     ids = WIDE + bytes.fromhex("00000100 01010000")
 
     assert exported(project, "olmo")["part-00000.npy"] == ids
-    assert exported(project, "llmc")["part-00000.bin"] == struct.pack("<3i1012x", 20240801, 7, 7) + ids
+    assert exported(project, "llmc")["part-00001.bin"] == struct.pack("<3i1012x", 20240801, 7, 4) + ids[12:]
     nanotron = exported(project, "nanotron")
     assert (nanotron["part-00000.ds"], nanotron["part-00000.ds.metadata"]) == (ids, b"bytes|4\n7\n7.00 T")
     megatron = exported(project, "megatron")

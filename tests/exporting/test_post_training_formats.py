@@ -54,6 +54,21 @@ def test_trl_has_turns_in_one_spelling_and_no_turn_gains_the_keys_of_another(pro
     ]
 
 
+@pytest.mark.parametrize(("last", "text"), [(said("B"), "42"), (said("B", name="Bo"), "B<|end|>")])
+def test_a_trainer_can_map_a_column_of_turns_to_their_text(project, last, text):
+    records = [{"prompt": ASKED, "chosen": chosen, "rejected": said("C")} for chosen in (said("A"), last)]
+    project.source("data", records, "preference")
+    project.mixture("mix", "data", shuffle=False, exports=["trl"])
+    export = project.build(sizes=replace(TINY, part_tokens=1))["mix.trl"]
+    loaded = load_dataset(export.path, split="train", cache_dir=project.folder / "cache")
+    assert len(export.parts("train")) == 2
+    assert list(loaded["chosen"]) == [said("A"), last]
+    assert list(loaded.map(lambda _: {"chosen": text})["chosen"]) == [text, text]
+
+    project.recipe["sources"]["data"]["files"] = f"{export.path}/train"
+    assert [row["chosen"] for row in exported(project, "trl")] == [said("A"), last]
+
+
 def test_trl_has_every_kept_field_as_its_type_and_follows_a_change_of_type(project):
     project.source("data", [{"prompt": "a", "n": 7, "tests": [{"in": 1}, "x"]}], "prompt", keep_fields=["n", "tests"])
     project.source("other", [{"prompt": "b"}], "prompt")
