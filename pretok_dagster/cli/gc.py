@@ -13,7 +13,7 @@ import typer
 
 from pretok_dagster.cli.shared import RecipeOption, console
 from pretok_dagster.core.errors import StoreError
-from pretok_dagster.core.safe_text import printable
+from pretok_dagster.core.safe_text import printable, some_of
 
 if TYPE_CHECKING:
     from pretok_dagster.io.folder import Folder
@@ -39,9 +39,12 @@ def gc(
         ),
     ] = None,
     yes: Annotated[bool, typer.Option("-y", "--yes", help="Remove without asking.")] = False,
+    each: Annotated[bool, typer.Option("--list", help="Name each folder and file, not only their kinds.")] = False,
     recipe: RecipeOption = None,
 ) -> None:
-    """List what the recipe no longer needs in the store, and offer to remove it."""
+    """Sum up what the recipe no longer needs in the store, and offer to remove it."""
+    from rich.filesize import decimal
+
     from pretok_dagster.recipe.loading import load_recipe
     from pretok_dagster.steps.ownership import may_be_anothers, own_store
     from pretok_dagster.store.garbage import find_garbage
@@ -58,9 +61,30 @@ def gc(
     found = search()
     for note in dict.fromkeys(found.notes):
         print(printable(f"Kept: {note}"))
+    for garbage in found.garbage if each else ():
+        print(printable(f"{decimal(garbage.size):>10}  {store.locate(garbage.path)}  ({garbage.reason})"))
+    for line in _summary(found.garbage, loaded.name) if found.garbage else ():
+        print(line)
     console().print(_offer(store, found.garbage, search, yes))
     if found.faults:
         raise StoreError("\n".join(found.faults))
+
+
+def _summary(listed: list[Garbage], recipe: str) -> list[str]:
+    """A line for each kind, with the outputs that would lose a version."""
+    from rich.filesize import decimal
+
+    from pretok_dagster.cli.tables import table_lines
+
+    kinds: dict[str, list[Garbage]] = {}
+    for garbage in listed:
+        kinds.setdefault(garbage.kind, []).append(garbage)
+    rows = []
+    for kind, some in kinds.items():
+        outputs = dict.fromkeys(one.path.split("/")[1] for one in some if one.path.startswith(f"{recipe}/"))
+        rows.append((kind, f"{len(some):,}", decimal(sum(one.size for one in some)), some_of(list(outputs), 10)))
+    rows.append(("in all", f"{len(listed):,}", decimal(sum(one.size for one in listed)), ""))
+    return table_lines(("Kind", "Count", "Size", "Of" if any(row[3] for row in rows) else ""), rows, "<>><")
 
 
 def _offer(store: Folder, listed: list[Garbage], search: Callable[[], Findings], agreed: bool) -> str:
@@ -71,10 +95,7 @@ def _offer(store: Folder, listed: list[Garbage], search: Callable[[], Findings],
 
     if not listed:
         return "Nothing to remove."
-    for garbage in listed:
-        print(printable(f"{decimal(garbage.size):>10}  {store.locate(garbage.path)}  ({garbage.reason})"))
-    print(f"{decimal(sum(garbage.size for garbage in listed)):>10}  in all")
     if not (agreed or (sys.stdin.isatty() and typer.confirm("Remove these?", err=True))):
-        return "Nothing was removed. `--yes` removes these."
+        return "Nothing was removed. `--yes` removes these, and `--list` names each."
     removed = collect(store, listed, search)
     return _BUSY if removed is None else f"Removed {decimal(sum(garbage.size for garbage in removed))}."

@@ -37,6 +37,8 @@ class Step(ABC):
 
     kind: ClassVar[StepKind]
     checks: ClassVar[tuple[str, ...]] = ()
+    repeats_warnings: ClassVar[bool] = True
+    """Whether a build that reuses a version gives its warnings again."""
     tokenizer: str | None = None
     """Of a tokenizer, a source or an eval: a name under the recipe's `tokenizers`, or None for the default."""
 
@@ -74,7 +76,8 @@ class Step(ABC):
         If another build has published one from files that it listed later, that one stays current.
         """
         key = self.key(workspace, inputs)
-        if not (manifest := self.reusable(workspace, key)):
+        manifest = reused = self.reusable(workspace, key)
+        if not manifest:
             with workspace.turn():
                 manifest = self.reusable(workspace, key) or self._publish(workspace, inputs)
         if manifest.synced:  # Its shards may have been made again since.
@@ -82,7 +85,7 @@ class Step(ABC):
         listed = self._listed(workspace, inputs, manifest)
         if not workspace.versions(self.name).point_to(manifest.version, listed):
             workspace.observer.warn(f"{self}: another build listed the files later, so its version stays current.")
-        for warning in manifest.warnings:
+        for warning in manifest.warnings if self.repeats_warnings or not reused else ():
             workspace.observer.warn(f"{self}: {warning}")
         return manifest.model_copy(update={"listed": listed})
 

@@ -27,6 +27,7 @@ _RULES = 2
 
 class TokenizerStep(Step):
     kind = "tokenizer"
+    repeats_warnings = False  # They tell of the model's files, which few users can mend.
 
     def __init__(self, recipe: Recipe, tokenizer: str | None = None) -> None:
         self.tokenizer, self.options = tokenizer, recipe.tokenizer_named(tokenizer)

@@ -41,6 +41,11 @@ class Garbage:
     before: Sequence[str] = ()
     after: Sequence[str] = ()
 
+    @property
+    def kind(self) -> str:
+        """Its `reason`, less the particulars that follow a comma."""
+        return self.reason.partition(",")[0]
+
     def remove(self, store: Folder) -> None:
         for path in (*self.before, self.path, *self.after):
             store.remove(path)

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -99,7 +100,10 @@ def test_gc_lists_first_and_removes_only_when_told(project):
     before = snapshot(project.store)
     assert project.run("gc").stdout == "Nothing to remove.\n"
     listed = project.run("gc", "--older-than", "0", stdin=subprocess.DEVNULL).stdout
-    assert (listed.count("old version"), listed.count("unused shard"), snapshot(project.store)) == (2, 1, before)
+    assert re.search(r"old version +2 +[\d.]+ kB  web, web.raw\nunused shard +1 +[\d.]+ kB\nin all +3 ", listed)
+    assert str(project.store) not in listed and snapshot(project.store) == before
+    each = project.run("gc", "--older-than", "0", "--list", stdin=subprocess.DEVNULL).stdout
+    assert each.count(str(project.store)) == 3
     assert "30d" in project.run("gc", "--older-than", "30").stderr
     assert project.run("gc", "--older-than", "1.5h", "--yes").stdout == "Nothing to remove.\n"
     assert "Removed" in project.run("gc", "--older-than", "0s", "--yes").stdout

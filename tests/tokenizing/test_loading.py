@@ -33,10 +33,11 @@ def test_a_changed_pre_tokenizer_is_told_and_the_file_can_be_taken_as_it_is(proj
     project.source("web", ["20"])
     project.recipe["tokenizer"] = "digits"
     assert project.mix(["web"])[0]["input_ids"] == [TWENTY, EOS]
+    at_first = project.warnings
     [notice] = project.build()["tokenizer"].warnings
     assert "'in 2023' is [105, 110, 32, 256, 50, 51], but [105, 110, 32, 50, 48, 50, 51] by tokenizer.json" in notice
     assert "`backend: file`" in notice
-    assert project.warnings == [f"the tokenizer: {notice}"]
+    assert (at_first, project.warnings) == ([f"the tokenizer: {notice}"], [])
 
     project.recipe["tokenizer"] = {"name": "digits", "backend": "file"}
     assert project.mix(["web"])[0]["input_ids"] == [*b"20", EOS]
