@@ -64,7 +64,7 @@ def _origins(row: Row) -> Iterator[str]:
 
 
 def _outcomes(outcomes: Iterable[InRow | LeftOut], split: str | None, is_pair: bool) -> Iterator[str]:
-    from pretok_dagster.inspecting.reasons import meaning
+    from pretok_dagster.core.reasons import meaning
     from pretok_dagster.inspecting.tracing import LeftOut
 
     elsewhere = set()

@@ -1,5 +1,10 @@
 """The faults that a user can mend. Each message says where the fault is and what to do."""
 
+from pretok_dagster.core.reasons import BAD_ROW as BAD_ROW
+from pretok_dagster.core.reasons import OVERLONG as OVERLONG
+from pretok_dagster.core.reasons import TAKE as TAKE
+from pretok_dagster.core.reasons import TRANSFORM as TRANSFORM
+
 
 class PretokError(Exception):
     """The base of pretok's errors. The command line prints one as a plain message and exits 1."""
@@ -24,7 +29,7 @@ class BuildError(PretokError):
 class Drop(Exception):
     """A transform raises this to drop a record. The ledger counts each `reason`, and `pretok trace` shows `detail`."""
 
-    def __init__(self, reason: str = "transform", detail: str = "") -> None:
+    def __init__(self, reason: str = TRANSFORM, detail: str = "") -> None:
         super().__init__(reason, detail)
         self.reason = str(reason)
         self.detail = str(detail)
@@ -43,12 +48,6 @@ class Dropped(Exception):
 
     def __str__(self) -> str:
         return self.detail or self.reason
-
-
-BAD_ROW = "bad_row"
-OVERLONG = "overlong"
-TAKE = "take"
-TRANSFORM = "transform"
 
 
 class BadRow(Dropped):

@@ -8,9 +8,7 @@ import pyarrow as pa
 
 from pretok_dagster.core.documents import Documents, offsets_of
 from pretok_dagster.core.families import CHOSEN_LENGTH, Family
-
-EQUAL_SIDES = "equal_sides"
-"""Why a pair that shows no preference is dropped."""
+from pretok_dagster.core.reasons import EQUAL_SIDES as EQUAL_SIDES
 
 
 def part_lengths(documents: Documents) -> np.ndarray:

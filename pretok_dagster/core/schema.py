@@ -28,6 +28,7 @@ INDEX = pa.schema(
 Where records may give several documents, a further column `sibling` counts those of each record from 0,
 with no gaps.
 Preference pairs have `longest`, the length of the prompt with the longer reply.
+A part in which documents were cut also has their lengths before; see `store/cuts.py`.
 """
 
 DROPS = pa.schema({"line": pa.int64(), "reason": pa.string(), "detail": pa.string()})

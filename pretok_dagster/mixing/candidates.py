@@ -14,6 +14,7 @@ from pretok_dagster.core.documents import Documents
 from pretok_dagster.core.histogram import BINS, bin_of
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.prompted import cut_to, fit, is_paired
+from pretok_dagster.core.reasons import DOCUMENTS_TRUNCATED, EQUAL_SIDES, OVERLONG, REASONS, TRUNCATED, UNSELECTED
 from pretok_dagster.core.schema import VALIDATION
 from pretok_dagster.curation.drop_lists import MOVED, DropLists
 from pretok_dagster.curation.tallies import Tallies
@@ -29,27 +30,20 @@ AMOUNTS = ("documents", "tokens", "trained_tokens")
 _EXAMPLES = 5
 _GROUPS_TO_SUGGEST = 50
 
+USABLE = 0
+CODED = ("none", *(name for name, reason in REASONS.items() if reason.by != "source"))
+CODE = {name: code for code, name in enumerate(CODED)}
+"""In arrays, a number says why a document is in no row, or not all of it. Only names are stored."""
+
 
 class Reason(IntEnum):
-    """Why a document is in no row, or not all of it."""
-
-    none = 0
-    unselected = 1
-    held_out = 2
-    duplicate = 3
-    contaminated = 4
-    overlong = 5
-    truncated = 6
-    remainder = 7
-    near_duplicate = 8
-    equal_sides = 9
-    trained_earlier = 10
+    remainder = CODE["remainder"]
 
 
 class Candidates(NamedTuple):
-    """A value for each document of a span. `length` and `trained` are after any cut, and `whole` is before.
+    """A value for each document of a span. `length` and `trained` are after the mixture's cut, and `whole` is before.
 
-    `longest` is that of `Index`.
+    `longest` and `uncut_length` are those of `Index`.
 
     A *tier* is those documents of one member that other mixtures took equally often. Each member has one for each of
     the tallies' levels, and so just one where there are no tallies.
@@ -64,12 +58,13 @@ class Candidates(NamedTuple):
     whole: np.ndarray
     line: np.ndarray
     longest: np.ndarray
+    uncut_length: np.ndarray
 
     def amounts(self, unit: str) -> np.ndarray:
         return np.ones_like(self.length) if unit == "documents" else self.length if unit == "tokens" else self.trained
 
     def usable_in(self, split: int) -> np.ndarray:
-        return (self.reason == Reason.none) & (self.split == split)
+        return (self.reason == USABLE) & (self.split == split)
 
     def totals(self, chosen: np.ndarray, tiers: int) -> np.ndarray:
         """Of the chosen documents: for each tier, each of `AMOUNTS`."""
@@ -173,7 +168,7 @@ class _FindCandidates:
         span, catalog = self.span, self.span.catalog
         index = span.index(parts := span.parts())
         member = self.members.of(span, index)
-        reason = np.where(self.members.is_used(member), Reason.none, Reason.unselected).astype(np.uint8)
+        reason = np.where(self.members.is_used(member), USABLE, CODE[UNSELECTED]).astype(np.uint8)
         levels = self.tallies.levels
         tier = member * len(levels) + np.searchsorted(levels, self.tallies.read(span)).astype(np.int32)
         found = Candidates(
@@ -186,11 +181,12 @@ class _FindCandidates:
             index.length,
             index.line,
             index.longest,
+            index.uncut_length,
         )
         self._apply_drop_list(found)
         if self.limit:
             self._fit(
-                found, np.flatnonzero((reason == Reason.none) & index.supervised & (index.longest > self.limit)), parts
+                found, np.flatnonzero((reason == USABLE) & index.supervised & (index.longest > self.limit)), parts
             )
         table = pa.table(found._asdict())
         file = catalog.scratch.write_table(f"candidates/{span.name}", table.schema, [table])
@@ -205,10 +201,10 @@ class _FindCandidates:
             if name == MOVED:
                 found.split[documents] = self.span.catalog.splits.index(VALIDATION)
             else:
-                found.reason[documents] = Reason[name]
+                found.reason[documents] = CODE[name]
 
     def _fit(self, found: Candidates, overlong: np.ndarray, parts: list[SpanPart]) -> None:
-        found.reason[overlong] = Reason.overlong
+        found.reason[overlong] = CODE[OVERLONG]
         for part in parts if self.truncate else ():
             here = overlong[slice(*overlong.searchsorted([part.first - self.span.first, part.end - self.span.first]))]
             if len(here):
@@ -220,28 +216,28 @@ class _FindCandidates:
         if is_paired(documents):
             parts, has_no_room, has_equal_sides = fit(documents, "preference", self.limit)
             lengths, trained, is_useful = parts.sum(axis=1), parts[:, 1:].sum(axis=1), ~(has_no_room | has_equal_sides)
-            found.reason[positions[has_equal_sides]] = Reason.equal_sides
+            found.reason[positions[has_equal_sides]] = CODE[EQUAL_SIDES]
         else:
             lengths = np.full(len(documents), self.limit)
             trained = cut_to(documents, lengths).trained_counts()
             is_useful = trained > 0
         cut = positions[is_useful]
-        found.reason[cut], found.length[cut], found.trained[cut] = Reason.none, lengths[is_useful], trained[is_useful]
+        found.reason[cut], found.length[cut], found.trained[cut] = USABLE, lengths[is_useful], trained[is_useful]
 
     def _census(self, found: Candidates, index: Index, totals: np.ndarray) -> Census:
         count, ledger = len(self.members), Ledger()
         documents, tokens = np.bincount(found.reason), np.bincount(found.reason, found.length)
         for account, amounts in ((ledger.documents, documents), (ledger.tokens, tokens)):
-            for reason, amount in zip(Reason, amounts, strict=False):
-                if reason == Reason.unselected:
+            for reason, amount in zip(CODED, amounts, strict=False):
+                if reason == UNSELECTED:
                     account.unselected = int(amount)
-                elif reason and amount:
-                    account.dropped[reason.name] = int(amount)
+                elif CODE[reason] != USABLE and amount:
+                    account.dropped[reason] = int(amount)
         if cut := int(np.count_nonzero(found.length < found.whole)):
-            ledger.notes["documents_truncated"] = cut
-            ledger.tokens.dropped[Reason.truncated.name] = int((found.whole - found.length).sum())
+            ledger.notes[DOCUMENTS_TRUNCATED] = cut
+            ledger.tokens.dropped[TRUNCATED] = int((found.whole - found.length).sum())
 
-        overlong = np.flatnonzero(found.reason == Reason.overlong)
+        overlong = np.flatnonzero(found.reason == CODE[OVERLONG])
         cells, examples = found.split.astype(np.int64) * count + found.member, []
 
         def by_split(chosen: np.ndarray) -> np.ndarray:
@@ -254,12 +250,12 @@ class _FindCandidates:
                 Overlong(cell // count, cell % count, place, int(found.longest[at]))
                 for place, at in zip(places, first, strict=True)
             ]
-        lengths = np.bincount(found.member * BINS + bin_of(found.longest), minlength=(count + 1) * BINS)
+        lengths = np.bincount(found.member * BINS + bin_of(index.uncut_longest), minlength=(count + 1) * BINS)
         return Census(
             totals[0],
             lengths.reshape(-1, BINS)[:count],
             np.bincount(found.member[index.split == 0], minlength=count + 1)[:count],
-            by_split(np.isin(found.reason, [Reason.none, Reason.overlong, Reason.equal_sides])),
+            by_split(np.isin(found.reason, [USABLE, CODE[OVERLONG], CODE[EQUAL_SIDES]])),
             by_split(overlong),
             totals.sum(axis=(0, 1)),
             bool(np.any((index.trained < index.length) & self.members.is_used(found.member))),

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from pretok_dagster.core.reasons import EQUAL_SIDES, OVERLONG, REMAINDER, TRUNCATED, UNSELECTED
 from pretok_dagster.core.schema import LEFT_OUT
 from pretok_dagster.curation.drop_lists import DropLists
 from pretok_dagster.curation.tallies import Tallies
 from pretok_dagster.executor.base import Executor
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.mixing.candidates import Candidates, Reason
+from pretok_dagster.mixing.candidates import CODE, CODED, USABLE, Candidates
 from pretok_dagster.mixing.gather import SpanFacts
 from pretok_dagster.mixing.selection import SelectedSpan
 from pretok_dagster.recipe.mixtures import Mixture
@@ -70,10 +71,10 @@ class _ListLeftOut:
         placed, in_train = self._tokens_placed(), found.usable_in(0)
         passes, earlier = self.selected.passes.take(found.tier, mode="clip"), self.earlier.read(span)
         reason = found.reason.copy()
-        is_usable = reason == Reason.none
-        reason[is_usable & (found.length < found.whole)] = Reason.truncated
-        reason[is_usable & (placed < found.length)] = Reason.remainder
-        reason[in_train & (passes == 0) & ~self.selected.in_last_pass(found)] = Reason.unselected
+        is_usable = reason == USABLE
+        reason[is_usable & (found.length < found.whole)] = CODE[TRUNCATED]
+        reason[is_usable & (placed < found.length)] = CODE[REMAINDER]
+        reason[in_train & (passes == 0) & ~self.selected.in_last_pass(found)] = CODE[UNSELECTED]
         is_new = in_train & (earlier == 0)
         unused = np.bincount(found.member[is_new], (found.length - placed)[is_new], self.members)
 
@@ -81,7 +82,7 @@ class _ListLeftOut:
             return None, unused.astype(np.int64)
         columns = {
             **span.catalog.places(span.first + left, found.line[left]),
-            "reason": pa.DictionaryArray.from_arrays(reason[left].astype(np.int32), [one.name for one in Reason]),
+            "reason": pa.DictionaryArray.from_arrays(reason[left].astype(np.int32), list(CODED)),
             "detail": self._details(found, reason, placed, earlier).take(left),
         }
         table = pa.table({name: columns[name] for name in LEFT_OUT.names}, LEFT_OUT)
@@ -106,19 +107,19 @@ class _ListLeftOut:
             if self.truncate
             else f"more than `sequence_len` ({limit:,})"
         )
-        overlong, cut = np.flatnonzero(reason == Reason.overlong), np.flatnonzero((placed > 0) & (placed < found.whole))
+        overlong, cut = np.flatnonzero(reason == CODE[OVERLONG]), np.flatnonzero((placed > 0) & (placed < found.whole))
         said = [f"{whole:,} tokens, {why}." for whole in found.longest[overlong].tolist()]
         said += [
-            f"only {'the first ' if longest == whole else ''}{kept:,} of its {whole:,} tokens are in a row."
-            for kept, whole, longest in zip(
-                *(one[cut].tolist() for one in (placed, found.whole, found.longest)), strict=True
+            f"only {'the first ' if longest == whole else ''}{kept:,} of its {uncut:,} tokens are in a row."
+            for kept, whole, longest, uncut in zip(
+                *(one[cut].tolist() for one in (placed, found.whole, found.longest, found.uncut_length)), strict=True
             )
         ]
-        equal = np.flatnonzero(reason == Reason.equal_sides)
+        equal = np.flatnonzero(reason == CODE[EQUAL_SIDES])
         said += [f"its replies are the same once they are cut to `sequence_len` ({limit:,})."] * len(equal)
         drops = self.drops.read(span)
         details = pa.chunked_array([[None, _TAKEN_EARLIER], *drops["detail"].chunks, said], pa.string())
         documents = np.concatenate([drops["document"].to_numpy() - span.first, overlong, cut, equal])
-        which = ((reason == Reason.unselected) & (earlier > 0)).astype(np.int64)
+        which = ((reason == CODE[UNSELECTED]) & (earlier > 0)).astype(np.int64)
         which[documents] = 2 + np.arange(len(documents))
         return details.take(which)

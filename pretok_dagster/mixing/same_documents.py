@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pretok_dagster.core.errors import DataError
+from pretok_dagster.core.reasons import UNSELECTED
 from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.curation.drop_lists import DROP_LIST, DROP_LISTS, MOVED, DropLists, drop_list
 from pretok_dagster.curation.tallies import SpanTally, Tallies
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.mixing.candidates import Reason, SpanCandidates, find_candidates, length_limit
+from pretok_dagster.mixing.candidates import USABLE, SpanCandidates, find_candidates, length_limit
 from pretok_dagster.mixing.choice import Choice
 from pretok_dagster.mixing.counterparts import EXAMPLES, NOT_TAKEN, Misfits, Original, counterparts
 from pretok_dagster.mixing.order import OrderStretch, orders_of, write_stretch
@@ -97,7 +98,7 @@ class _Translate:
             is_unfit |= index.supervised & (index.longest > self.limit)
         for chosen, reason in (
             ((times > 0) & is_moved & (index.split == 0), MOVED),
-            ((times == 0) & is_unfit & ~is_dropped, Reason.unselected.name),
+            ((times == 0) & is_unfit & ~is_dropped, UNSELECTED),
         ):
             lists.append(drop_list(span.first + np.flatnonzero(chosen), reason))
         drops = pa.concat_tables(lists).sort_by("document").combine_chunks()
@@ -117,7 +118,7 @@ def _send_order(task: tuple[SpanCandidates, list[Partition], int | None], send: 
         is_taken[documents := uses["document"].to_numpy() - span.first] = True
         rows = uses.select(["position", "document"]).append_column("length", [found.length[documents]])
         send(uses["stretch"].to_numpy(), rows)
-    lost = np.flatnonzero(is_taken & (found.reason != Reason.none))
+    lost = np.flatnonzero(is_taken & (found.reason != USABLE))
     why = [f"{length:,} tokens, more than `sequence_len` ({limit:,})." for length in found.longest[lost[:EXAMPLES]]]
     return Misfits.of(span.catalog, span.first + lost, found.line[lost], why)
 

@@ -43,6 +43,8 @@ def changes(before: Manifest, after: Basis, files: tuple[list[Entry], list[Entry
             found.append(f"{described.get(plain_name(name), repr(name))} changed")
     if not found and records_name(before.subject) in after.inputs and before.basis.shards != after.shards:
         found.append("its transformed records were lost, and may come out differently")
+    if not found and before.basis.shards != after.shards:
+        found.append("this release makes its shards in a new way")
     return [printable(change) for change in found]
 
 

@@ -69,7 +69,10 @@ class Sharder:
             depends_on = parser.depends_on() | encoder_for(parser, tokenizer).depends_on()
         except RecipeError as error:
             raise RecipeError(f"{self.source!r}: {error}") from None
-        return key_of([tokenizer.identity, self._engine, options.settings(*NOT_IN_KEYS), depends_on])[:16]
+        settings = options.settings(*NOT_IN_KEYS)
+        if settings.get("max_document_tokens"):
+            depends_on["records_cuts"] = True
+        return key_of([tokenizer.identity, self._engine, settings, depends_on])[:16]
 
     def key(self, entry: Entry) -> str:
         """Holds no name, so a file that moves keeps its shard, unless the recipe reads its `path`."""

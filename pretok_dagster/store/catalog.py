@@ -22,6 +22,7 @@ from pretok_dagster.core.documents import DOCUMENT_COST, offsets_of
 from pretok_dagster.core.schema import TRAIN, VALIDATION
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.recipe.mixtures import Member
+from pretok_dagster.store.cuts import uncut_lengths, uncut_longest
 from pretok_dagster.store.places import Places
 from pretok_dagster.store.shards import Part, ShardUse, load_shard, read_index
 
@@ -229,10 +230,13 @@ class Index:
     `split` counts into the catalog's splits, and `group` into `groups`. `hash` has two words for each document,
     those of its record. Where a record gave several documents, `sibling` counts them from 0.
     `longest` is what must fit a row: `length` or, for a preference pair, the prompt with the longer reply.
+    `uncut_length` and `uncut_longest` are those two before the source's `max_document_tokens`.
     """
 
     length: np.ndarray
     longest: np.ndarray
+    uncut_length: np.ndarray
+    uncut_longest: np.ndarray
     trained: np.ndarray
     supervised: np.ndarray
     hash: np.ndarray
@@ -319,6 +323,8 @@ class Span:
         return Index(
             **{name: batch[name].to_numpy(False) for name in ("length", "trained", "supervised", "line")},
             longest=batch["longest" if "longest" in batch.schema.names else "length"].to_numpy(),
+            uncut_length=np.concatenate([uncut_lengths(table) for table in tables])[here],
+            uncut_longest=np.concatenate([uncut_longest(table) for table in tables])[here],
             hash=np.frombuffer(hashes.buffers()[1], "<u8", 2 * len(self), 16 * hashes.offset).reshape(-1, 2),
             sibling=batch["sibling"].fill_null(0).to_numpy()
             if "sibling" in batch.schema.names

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from pretok_dagster.core.documents import Documents, counting_within, offsets_of
-from pretok_dagster.core.errors import OVERLONG
 from pretok_dagster.core.ledger import Ledger
-from pretok_dagster.core.prompted import EQUAL_SIDES, cut_to, fit, is_paired, longest_sides, part_lengths
+from pretok_dagster.core.prompted import cut_to, fit, is_paired, longest_sides, part_lengths
+from pretok_dagster.core.reasons import DOCUMENTS_CUT, EMPTY, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG
 from pretok_dagster.core.schema import DETAILS, DROPS, INDEX, UNTRAINED, cast, id_dtype
 from pretok_dagster.recipe.sources.base import Capped
 from pretok_dagster.recipe.sources.prompted import PromptedSource, PromptSource
 from pretok_dagster.records.items import Drop, ItemReader, Parsed, ParsedBlock
+from pretok_dagster.store.cuts import with_uncut
 from pretok_dagster.tokenizing.encoder import Encoder
 from pretok_dagster.tokenizing.kinds.item_encoder import Encoded, ItemEncoder
 
@@ -57,7 +58,8 @@ class BlockTokenizer:
                 accepted[at] for at in np.arange(len(accepted)).repeat(encoded.counts).tolist()
             ]
 
-        documents, kept = self._cap(self._documents(encoded, accepted), block)
+        uncut = self._documents(encoded, accepted)
+        documents, kept = self._cap(uncut, block)
         supervised = np.broadcast_to(encoded.supervised, len(accepted))[kept]
         index = self._index(documents, [accepted[position] for position in kept.tolist()], supervised, ledger)
         if encoded.counts is not None:
@@ -65,6 +67,9 @@ class BlockTokenizer:
             index = index.append_column("sibling", pa.array(cast(counting_within(kept_counts), np.int32)))
         if is_paired(documents):
             index = index.append_column("longest", pa.array(cast(longest_sides(part_lengths(documents)), np.int32)))
+        if ledger.notes[DOCUMENTS_CUT]:
+            longest = longest_sides(part_lengths(uncut))[kept] if is_paired(uncut) else None
+            index = with_uncut(index, uncut.lengths[kept], longest)
         ledger.documents.out, ledger.tokens.out = len(documents), len(documents.ids)
         drops = pa.Table.from_pylist([dict(zip(DROPS.names, drop, strict=True)) for drop in sorted(block.drops)], DROPS)
         return TokenizedBlock(documents, index, drops, ledger, block.missing_fields)
@@ -112,8 +117,8 @@ class BlockTokenizer:
         if is_kept.all() and not cut.any():
             return documents, everything
         kept = np.flatnonzero(is_kept)
-        ledger.tokens.dropped["max_document_tokens"] += int((lengths - capped)[kept].sum())
-        ledger.notes["documents_cut"] += int(cut[kept].sum())
+        ledger.tokens.dropped[MAX_DOCUMENT_TOKENS] += int((lengths - capped)[kept].sum())
+        ledger.notes[DOCUMENTS_CUT] += int(cut[kept].sum())
         return cut_to(documents.take(kept), capped[kept]), kept
 
     def _index(self, documents: Documents, accepted: list[Parsed], supervised: np.ndarray, ledger: Ledger) -> pa.Table:
@@ -138,7 +143,7 @@ def _capped_sequences(documents: Documents, options: Capped) -> tuple[np.ndarray
     useless = capped < lengths
     if useless.any():
         useless &= documents.take(np.arange(len(documents)), 0, capped).trained_counts() == 0
-    return capped, [("empty", "the text has no token.", lengths == 0), (OVERLONG, _NO_ROOM, useless)]
+    return capped, [(EMPTY, "the text has no token.", lengths == 0), (OVERLONG, _NO_ROOM, useless)]
 
 
 def _capped_replies(documents: Documents, options: PromptedSource) -> tuple[np.ndarray, _Faults]:
@@ -151,5 +156,5 @@ def _capped_replies(documents: Documents, options: PromptedSource) -> tuple[np.n
         (OVERLONG, "the prompt alone fills `max_document_tokens`.", has_no_room),
         (EQUAL_SIDES, "its chosen and rejected replies are the same.", has_equal_sides & (capped == documents.lengths)),
         (EQUAL_SIDES, "its replies are the same once `max_document_tokens` has cut them.", has_equal_sides),
-        ("empty", "the text has no token.", (lengths[:, needed] == 0).any(axis=1)),
+        (EMPTY, "the text has no token.", (lengths[:, needed] == 0).any(axis=1)),
     ]

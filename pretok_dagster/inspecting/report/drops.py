@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pretok_dagster.core.errors import TRANSFORM
+from pretok_dagster.core.reasons import meaning
 from pretok_dagster.inspecting.decoding import Decoder, Run
 from pretok_dagster.inspecting.losses import CUT_NOTES, Loss, losses_of
-from pretok_dagster.inspecting.reasons import meaning
 from pretok_dagster.inspecting.shard_lines import ShardFinder
 from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
