@@ -25,12 +25,15 @@ class StandInHub(WebServer):
 
     Parquet and compressed files are kept in LFS, so a download is sent on to `cdn` with a signed URL. `limited` gives,
     for `api` or `resolvers`, the seconds until their used-up quota returns. `wait` lets those pass.
+
+    The next `unanswered` requests for a listing get no answer, until the client hangs up.
     """
 
     def __init__(self):
         super().__init__()
         self.tokens = {}
         self.limited = {}
+        self.unanswered = 0
         self.cdn = WebServer()
         self.cdn.signature = _SIGNATURE
         self.storage_options = {"hf": {"endpoint": self.url, "token": False}}
@@ -64,6 +67,9 @@ class StandInHub(WebServer):
             policy = f'"fixed window";"{quota}";q=500;w=300'
             left = f'"{quota}";r=0;t={int(self.limited[quota])}'
             return request.send(429, headers={"RateLimit": left, "RateLimit-Policy": policy})
+        if action == "tree" and self.unanswered:
+            self.unanswered -= 1
+            return request.rfile.read()
         if dataset not in self._revisions:
             return request.send(401, headers={"X-Error-Code": "RepoNotFound"})
         if not (commit := self._revisions[dataset].get(revision or "main")):

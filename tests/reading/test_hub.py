@@ -11,7 +11,10 @@ import pytest
 import yaml
 
 from pretok_dagster.core.errors import DataError, RecipeError
+from pretok_dagster.io import retries
+from pretok_dagster.reading.faults import Unreachable
 from pretok_dagster.reading.fingerprint import assert_unchanged, fingerprint
+from pretok_dagster.reading.hub import client
 from tests.reading.helpers import fields, jsonl, listing, names, splits_and_names, write
 from tests.reading.stand_in_hub import StandInHub
 from tests.reading.web_server import DROP, WebServer
@@ -55,6 +58,20 @@ def test_a_dataset_gives_every_split_in_the_order_of_its_card(hub, ask):
     assert (splits_and_names(listed), listed.revision) == (EXPECTED, hub.commit)
     assert [fields(file) for file in listed.files] == [[{"text": "held"}], [{"text": "b"}], [{"text": "a"}]]
     assert splits_and_names(ask({**ENGLISH, "split": "test"})) == EXPECTED[:1]
+
+
+def test_a_listing_that_gets_no_answer_is_asked_for_again(hub, ask, monkeypatch):
+    monkeypatch.setattr(client, "_SILENCE_SECONDS", 0.3)
+    hub.unanswered = 2
+    assert (splits_and_names(ask(ENGLISH)), hub.unanswered) == (EXPECTED, 0)
+
+
+def test_a_hub_that_never_answers_a_listing_is_given_up(hub, ask, monkeypatch):
+    monkeypatch.setattr(client, "_SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(retries, "ATTEMPTS", 2)
+    hub.unanswered = 100
+    with pytest.raises(Unreachable, match="dataset 'acme/notes'"):
+        ask(ENGLISH)
 
 
 def test_an_eval_reads_test_and_calls_any_split_test(ask):

@@ -45,30 +45,36 @@ class Snapshot(NamedTuple):
     def url(self) -> str:
         return f"{_PREFIX}{self.dataset}@{self.commit}"
 
-    @with_retries
     def files(self) -> list[RepositoryFile]:
-        from huggingface_hub.hf_api import RepoFile
-
-        tree = _api(self.options).list_repo_tree(
-            self.dataset, recursive=True, revision=self.commit, repo_type="dataset"
-        )
-        files = (entry for entry in tree if isinstance(entry, RepoFile))
-        return [RepositoryFile(path=file.path, size=file.size, blob=file.blob_id) for file in files]
+        """`HfApi.list_repo_tree` takes no time-out, so the pages are asked for here. Each is retried alone."""
+        files: list[RepositoryFile] = []
+        url = f"{_api(self.options).endpoint}/api/datasets/{self.dataset}/tree/{self.commit}?recursive=true"
+        while url:
+            page = with_retries(self._get)(url, {})
+            listed = (entry for entry in page.json() if entry["type"] == "file")
+            files += [RepositoryFile(path=file["path"], size=file["size"], blob=file["oid"]) for file in listed]
+            url = page.links.get("next", {}).get("url")
+        return files
 
     def download(self, path: str, start: int, end: int) -> bytes:
         """One request, and none to the API: `HfFileSystem` would ask about the dataset anew in every process."""
-        from huggingface_hub import get_session, hf_hub_url, hf_raise_for_status
-        from huggingface_hub.utils import build_hf_headers
+        from huggingface_hub import hf_hub_url
 
         if end <= start:
             return b""
         endpoint = _api(self.options).endpoint
         url = hf_hub_url(self.dataset, path, repo_type="dataset", revision=self.commit, endpoint=endpoint)
-        wanted = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-        headers = build_hf_headers(token=self.options.get("token"), headers=wanted)
+        response = self._get(url, {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"})
+        return response.content if response.status_code == 206 else response.content[start:end]
+
+    def _get(self, url: str, headers: dict[str, str]) -> Any:
+        from huggingface_hub import get_session, hf_raise_for_status
+        from huggingface_hub.utils import build_hf_headers
+
+        headers = build_hf_headers(token=self.options.get("token"), headers=headers)
         response = get_session().get(url, headers=headers, timeout=_SILENCE_SECONDS, follow_redirects=True)
         hf_raise_for_status(response)
-        return response.content if response.status_code == 206 else response.content[start:end]
+        return response
 
 
 def _api(options: Mapping[str, Any]) -> Any:
