@@ -14,15 +14,15 @@ from pretok_dagster.records.chats.content_parts import read_content
 from pretok_dagster.records.chats.conversation import Conversation, Message
 from pretok_dagster.records.chats.flags import RECORD_FLAGS, refuse_flagged_record
 from pretok_dagster.records.chats.media import MEDIA_FIELDS, refuse_media
+from pretok_dagster.records.chats.other_apis import GEMINI_SYSTEM, GEMINI_TURNS, read_tools
 from pretok_dagster.records.chats.shapes import ROLES, Turns, read_turns
-from pretok_dagster.records.chats.tool_shapes import read_tools
 from pretok_dagster.records.chats.turns_in_text import turns_in_text
 from pretok_dagster.records.chats.values import is_null, is_number, parse_json, show, without_nulls
 
-TURN_FIELDS = ("messages", "conversations")
+TURN_FIELDS = ("messages", "conversations", GEMINI_TURNS)
 VARIABLES_FIELD = "chat_template_kwargs"
 _TOOL_FIELDS = ("tools", "functions")
-_SYSTEM_FIELDS = ("system", "system_prompt", "system_message")
+_SYSTEM_FIELDS = ("system", "system_prompt", "system_message", *GEMINI_SYSTEM)
 _NO_VARIABLES = {"messages", "tools", "add_generation_prompt", "continue_final_message", "chat_template", "tokenize"}
 
 
@@ -97,6 +97,8 @@ class ContextReader:
         for path in self._system_fields:
             if is_null(value := find(fields, path, None)):
                 continue
+            if isinstance(value, dict) and "parts" in value:
+                value = value["parts"]
             if not isinstance(value, str | list):
                 raise BadRow(
                     f"field `{path}` is {show(value)}; expected text. If it is no system prompt, set `system: false`."

@@ -10,6 +10,7 @@ from pretok_dagster.reading.records import field_names
 from pretok_dagster.records.chats.content_parts import Content, has_parts, read_content, reasoning_in
 from pretok_dagster.records.chats.conversation import REASONING_KEYS, Message
 from pretok_dagster.records.chats.flags import one_weight, take_weight
+from pretok_dagster.records.chats.other_apis import openai_turns
 from pretok_dagster.records.chats.tool_shapes import read_calls
 from pretok_dagster.records.chats.values import parse_json, show, without_nulls
 
@@ -17,6 +18,7 @@ ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
     "human": "user",
     "gpt": "assistant",
+    "model": "assistant",
     "function_call": "assistant",
     "tool_call": "assistant",
     "observation": "tool",
@@ -50,16 +52,19 @@ def read_turns(value: Any, path: str, roles: Mapping[str, str]) -> Turns:
                 messages.append({"role": roles[role], "content": text})
                 continue
         name = f"turn {number}"
-        message, weight = _read_turn(turn, name, roles)
-        if _continues_reply(turn, message, messages):
-            # ms-swift writes each call of one reply as a turn, and flags only the first of a run.
-            reply, earlier = messages[-1], weights.get(len(messages) - 1)
-            weight = one_weight(earlier if "tool_calls" in reply else None, [earlier, weight], f"the reply in {name}")
-            reply["tool_calls"] = [*reply.get("tool_calls", ()), *message["tool_calls"]]
-        else:
-            messages.append(message)
-        if weight is not None:
-            weights[len(messages) - 1] = weight
+        for written in openai_turns(turn, name):
+            message, weight = _read_turn(written, name, roles)
+            if _continues_reply(written, message, messages):
+                # ms-swift writes each call of one reply as a turn, and flags only the first of a run.
+                reply, earlier = messages[-1], weights.get(len(messages) - 1)
+                weight = one_weight(
+                    earlier if "tool_calls" in reply else None, [earlier, weight], f"the reply in {name}"
+                )
+                reply["tool_calls"] = [*reply.get("tool_calls", ()), *message["tool_calls"]]
+            else:
+                messages.append(message)
+            if weight is not None:
+                weights[len(messages) - 1] = weight
     return Turns(messages, weights)
 
 

@@ -1,12 +1,11 @@
-"""The many spellings of tools and their calls, reduced to OpenAI's, with arguments as objects."""
+"""The many spellings of tool calls, reduced to OpenAI's, with arguments as objects."""
 
 from typing import Any
 
 from pretok_dagster.core.errors import BadRow
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.reading.padding import without_padding
 from pretok_dagster.reading.records import field_names
-from pretok_dagster.records.chats.values import is_null, parse_json, without_nulls
+from pretok_dagster.records.chats.values import parse_json, without_nulls
 
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _CALL_KEYS = {"type", "function", "name", *_ARGUMENT_KEYS}
@@ -14,7 +13,7 @@ _CALL_KEYS = {"type", "function", "name", *_ARGUMENT_KEYS}
 
 def read_calls(written: Any, turn: str) -> list[dict[str, Any]]:
     calls = []
-    for call in map(without_nulls, _objects(written, f"the tool call of {turn}")):
+    for call in map(without_nulls, json_objects(written, f"the tool call of {turn}")):
         function = without_nulls(call["function"]) if isinstance(call.get("function"), dict) else call
         if not isinstance(function.get("name"), str) or not function["name"]:
             raise BadRow(f"a tool call of {turn} has no `name`; it has: {field_names(function)}.")
@@ -38,17 +37,7 @@ def _arguments(function: dict[str, Any], call: dict[str, Any], turn: str) -> dic
     return arguments or {}
 
 
-def read_tools(value: Any, path: str) -> list[dict[str, Any]] | None:
-    """None where there are none. A bare function schema is wrapped the way OpenAI's are."""
-    if is_null(value) or (isinstance(value, str) and not value.strip()):
-        return None
-    tools = _objects(without_padding(value), f"field `{path}`")
-    return [
-        {"type": "function", "function": tool} if "name" in tool and not tool.get("type") else tool for tool in tools
-    ] or None
-
-
-def _objects(value: Any, name: str) -> list[dict[str, Any]]:
+def json_objects(value: Any, name: str) -> list[dict[str, Any]]:
     """One object or a list of them, where the whole or each item may be a JSON string."""
     parsed = parse_json(value, name) if isinstance(value, str) else value
     items = parsed if isinstance(parsed, list) else [] if parsed is None else [parsed]

@@ -54,6 +54,25 @@ SPELLINGS = {
         ],
         "tools": json.dumps([TOOLS[0]["function"]]),
     },
+    "gemini": {
+        "contents": [
+            {"role": "user", "parts": [{"text": "Weat"}, {"text": "her?"}]},
+            {"role": "model", "parts": [{"functionCall": {"name": "look", "args": {"city": "Oslo"}}}]},
+            {"parts": [{"functionResponse": {"name": "look", "response": {"sky": "grey"}}}]},
+            {"role": "model", "parts": [{"text": "Wet."}]},
+        ],
+        "tools": [{"functionDeclarations": [TOOLS[0]["function"]]}],
+    },
+    "anthropic": {
+        **agent(
+            t1=reply(content=[{"type": "tool_use", "id": "c1", "name": "look", "input": {"city": "Oslo"}}]),
+            t2={
+                "role": "user",
+                "content": [{"type": "tool_result", "tool_use_id": "c1", "content": '{"sky": "grey"}'}],
+            },
+        ),
+        "tools": [{"name": "look", "description": "Looks", "input_schema": TOOLS[0]["function"]["parameters"]}],
+    },
 }
 
 
@@ -63,6 +82,41 @@ def test_a_spelling_gives_the_same_document_and_content_hash(spelling):
     assert built.ids() == expected_ids(AGENT)
     assert built.trained() == [CALL + END, f"Wet.{END}"]
     assert len(set(built.block.index["hash"].to_pylist())) == 1
+
+
+@pytest.mark.parametrize("field", ["systemInstruction", "system_instruction"])
+def test_the_system_prompt_of_gemini(field):
+    turns = [{"role": "user", "parts": [{"text": "a"}]}, {"role": "model", "parts": [{"text": "b"}]}]
+    built = Built([{field: {"role": "system", "parts": [{"text": "Be brief"}]}, "contents": turns}], CHATML)
+    system = {"role": "system", "content": "Be brief"}
+    assert built.ids() == expected_ids({"messages": [system, *chat("a", "b")["messages"]]})
+    assert built.trained() == [f"b{END}"]
+
+
+def test_each_tool_result_in_a_users_turn_is_a_turn_and_the_rest_stays_the_users():
+    parts = [
+        {"type": "tool_result", "tool_use_id": "c1", "content": [{"type": "text", "text": "grey"}]},
+        {"type": "tool_result", "tool_use_id": "c2"},
+        {"type": "text", "text": "Go "},
+        {"type": "text", "text": "on"},
+    ]
+    asked, called, _, replied = AGENT["messages"]
+    plain = [asked, called, tool_answer("grey"), tool_answer(""), {"role": "user", "content": "Go on"}, replied]
+    built = Built([agent(t2={"role": "user", "content": parts})], CHATML)
+    assert built.ids() == expected_ids({**AGENT, "messages": plain})
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        {"role": "user", "parts": [{"fileData": {"fileUri": "a.png"}}, {"text": "What is it?"}]},
+        {"role": "user", "content": [{"type": "tool_result", "content": [{"type": "image", "source": {}}]}]},
+    ],
+    ids=["gemini", "anthropic"],
+)
+def test_an_image_in_another_apis_parts_is_a_bad_row(turn):
+    (drop,) = Built([agent(t2=turn)], CHATML).block.drops.to_pylist()
+    assert "turn 3 has a part that is not text" in drop["detail"]
 
 
 def test_other_chats_have_other_content_hashes():
