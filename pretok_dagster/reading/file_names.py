@@ -7,6 +7,7 @@ from pretok_dagster.recipe.formats import FILE_FORMATS
 FORMATS = {extension: name for name, known in FILE_FORMATS.items() for extension in known.extensions}
 COMPRESSIONS = {"gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bzip2", "xz": "xz"}
 
+_SPREADSHEET = re.compile(r"\.(xls[xmb]?|ods|numbers)\Z", re.IGNORECASE)
 _NOT_DATA = re.compile(
     r"""(readme|licen[cs]e|copying|notice|changelog|(md5|sha\d+)sums?)(\.(md|rst|txt))?
     | dataset_(infos?|dict)\.json | pretok\.(yaml|lock) | thumbs\.db | desktop\.ini
@@ -25,3 +26,7 @@ def format_and_compression(name: str) -> tuple[str | None, str | None]:
 def is_housekeeping(name: str) -> bool:
     """Whether a file or folder of this name stands beside data without being any."""
     return name.startswith(".") or _NOT_DATA.fullmatch(name) is not None
+
+
+def is_spreadsheet(name: str) -> bool:
+    return _SPREADSHEET.search(name) is not None

@@ -13,7 +13,7 @@ from pretok_dagster.reading.archives import is_archive, refuse_archives
 from pretok_dagster.reading.bundles import bundled
 from pretok_dagster.reading.exclusions import Exclusions
 from pretok_dagster.reading.faults import NoFiles, blaming
-from pretok_dagster.reading.file_names import FORMATS, format_and_compression
+from pretok_dagster.reading.file_names import FORMATS, format_and_compression, is_spreadsheet
 from pretok_dagster.reading.hub import resolve_hub
 from pretok_dagster.reading.listing_checks import refuse_eval_files, refuse_mixed_splits, refuse_twins
 from pretok_dagster.reading.raw_file import RawFile
@@ -25,8 +25,6 @@ from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.recipe.sources.base import Hub
 from pretok_dagster.recipe.sources.pairs import Eval
-
-_NAME_THE_FORMAT = f"Set `format`, or use one of the extensions {', '.join(f'.{known}' for known in FORMATS)}."
 
 
 @dataclass(frozen=True)
@@ -183,7 +181,7 @@ class _Lister:
         elif self._source.hub and self._source.hub.split:
             split = usual_split(split)
         if not file_format:
-            raise DataError(printable(f"{self._owner}: the format of {name} is unknown. {_NAME_THE_FORMAT}"))
+            raise DataError(printable(f"{self._owner}: the format of {name} is unknown. {_how_to_read([name])}"))
         compression, as_field = format_and_compression(name)[1], path if file_format == "text" else None
         return RawFile(split, name, location, file_format, compression, *status[:3], path=as_field)
 
@@ -229,5 +227,11 @@ def _why_none(entry: Location, split: str, found: list[Found], passed: list[str]
     if splits and split not in splits:
         return f"{entry} has no split {split!r}. Name the folder of one of: {', '.join(splits)}."
     if passed:
-        return f"{entry} has no data file; passed over: {some_of(passed)}. {_NAME_THE_FORMAT}"
+        return f"{entry} has no data file; passed over: {some_of(passed)}. {_how_to_read(passed)}"
     return f"no file matches {entry}. Check the path; a relative one starts at the recipe's folder."
+
+
+def _how_to_read(names: list[str]) -> str:
+    if any(map(is_spreadsheet, names)):
+        return "pretok reads no spreadsheets. Save each sheet as CSV (UTF-8)."
+    return f"Set `format`, or use one of the extensions {', '.join(f'.{known}' for known in FORMATS)}."

@@ -29,13 +29,14 @@ class Block(NamedTuple):
 
     `done` is the share of the file that has been read, from 0 to 1. `weight` says how much work it is beside the
     file's other blocks, where the format knows that without parsing. `number` rises through the file, perhaps by
-    more than one.
+    more than one. A block that `is_above_header` has only a table's titles, as drops, which `take` does not count.
     """
 
     records: Callable[[], Iterable[Record]]
     done: float
     weight: int = 1
     number: int = 0
+    is_above_header: bool = False
 
 
 class RowRange(NamedTuple):

@@ -22,8 +22,8 @@ FILE_FORMATS = {
     "json": FileFormat("json", ("json",)),
     "parquet": FileFormat("parquet", ("parquet", "pq"), revision=2),
     "arrow": FileFormat("arrow", ("arrow", "feather"), revision=2),
-    "csv": FileFormat("csv", ("csv",), revision=2),
-    "tsv": FileFormat("tsv", ("tsv",), revision=2),
+    "csv": FileFormat("csv", ("csv",), revision=3),
+    "tsv": FileFormat("tsv", ("tsv",), revision=3),
     "text": FileFormat("text", ("txt",), revision=2),
     "lines": FileFormat("lines", ()),
 }

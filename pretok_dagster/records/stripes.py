@@ -87,15 +87,24 @@ def read_options(options: Source, block_bytes: int, columns: tuple[str, ...] | N
 
 def first_records(blocks: Iterator[Block], limit: int) -> Iterator[Block]:
     for block in blocks:
+        if block.is_above_header:
+            yield block
+            continue
         records = list(islice(block.records(), limit))
         yield block._replace(records=records.copy)
         if not (limit := limit - len(records)):
             return
 
 
+def count_records(blocks: Iterable[Block]) -> int:
+    return sum(1 for block in blocks if not block.is_above_header for _ in block.records())
+
+
 def _dropping_after(blocks: Iterator[Block], take: int) -> Iterator[Block]:
     for block in blocks:
-        if take:
+        if block.is_above_header:
+            yield block
+        elif take:
             records = list(block.records())
             records[take:] = _not_taken(records[take:].copy)
             take = max(0, take - len(records))

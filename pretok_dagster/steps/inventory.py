@@ -17,7 +17,7 @@ from pretok_dagster.reading.fingerprint import content_of, hashes_of
 from pretok_dagster.reading.listing import Listing, list_source
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.records.items import ItemReader
-from pretok_dagster.records.stripes import Stripe, first_records, read_options
+from pretok_dagster.records.stripes import Stripe, count_records, first_records, read_options
 from pretok_dagster.steps.settling import Settled, is_settled, settle
 from pretok_dagster.steps.taking import cuts_of
 from pretok_dagster.steps.transforming import Transformer
@@ -188,6 +188,5 @@ def _first_files(workspace: Workspace, source: str, files: list[RawFile], limit:
     for file in files:
         if count := wanted[file.split]:
             taken[_entry(file, key_of([file.name, file.signature or uuid.uuid4().hex]), with_path, count)] = file
-            blocks = first_records(read_blocks(file, options), count)
-            wanted[file.split] -= sum(1 for block in blocks for _ in block.records())
+            wanted[file.split] -= count_records(first_records(read_blocks(file, options), count))
     return taken

@@ -15,7 +15,7 @@ from pretok_dagster.reading.fingerprint import assert_unchanged
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.recipe.sources.base import TrainingSource
 from pretok_dagster.records.items import ItemReader
-from pretok_dagster.records.stripes import Stripe
+from pretok_dagster.records.stripes import Stripe, count_records
 from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import DamagedManifest, Versioned
@@ -35,7 +35,7 @@ class _CountTask(NamedTuple):
     stripe: Stripe
 
     def run(self) -> int:
-        count = sum(1 for block in ItemReader(self.options).blocks(self.stripe) for _ in block.records())
+        count = count_records(ItemReader(self.options).blocks(self.stripe))
         assert_unchanged(self.stripe.file)
         return count
 

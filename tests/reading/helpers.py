@@ -56,7 +56,8 @@ def raw_file(path, format=None):
 
 def records(file, **options):
     file = file if isinstance(file, RawFile) else raw_file(file)
-    return [record for block in read_blocks(file, ReadOptions(**options)) for record in block.records()]
+    blocks = read_blocks(file, ReadOptions(**options))
+    return [record for block in blocks if not block.is_above_header for record in block.records()]
 
 
 def fields(file, **options):

@@ -28,6 +28,8 @@ PRETTY = json.dumps(ROWS, indent=2).encode()
         ("array.jsonl", json.dumps(ROWS).encode()),
         ("pretty.json", PRETTY),
         ("pretty_windows.json", b"\xef\xbb\xbf\r\n" + PRETTY.replace(b"\n", b"\r\n") + b"\r\n"),
+        ("key_beside_the_brace.jsonl", CLEAN.replace(b', "n"', b',\n "n"')),
+        ("only_a_later_one_spans_lines.jsonl", CLEAN.replace(b', "n": null', b',\r\n "n": null')),
         ("pretty_objects.jsonl", "\n".join(json.dumps(row, indent=2) for row in ROWS).encode()),
     ],
 )
@@ -77,6 +79,18 @@ def test_a_faulty_record_is_a_bad_row_with_its_line(read, frame, bad, message):
     assert [record.line for record in found] == [1, 2, 3]
     assert list(faults(found)) == [2]
     assert message in faults(found)[2]
+
+
+def test_a_first_object_may_span_any_number_of_lines(read):
+    rows = [{"lines": ["é"] * 50_000}, {"lines": []}]
+    assert [record.fields for record in read("a.json", jsonl(rows).replace(b", ", b",\n"))] == rows
+
+
+@pytest.mark.parametrize("cut", [b'{"a": 1,', b'{"a":', b'{"a": [', b'{"a": "open'])
+@pytest.mark.parametrize("later", [1, 20_000])
+def test_a_first_line_that_is_cut_short_begins_no_object_over_lines(read, cut, later):
+    found = read("a.jsonl", cut + b"\n" + b'{"a": 2}\n' * later)
+    assert (list(faults(found)), len(found)) == ([1], 1 + later)
 
 
 def test_a_broken_line_spoils_only_itself(read):

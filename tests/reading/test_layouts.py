@@ -200,12 +200,31 @@ def test_without_quotes_they_stop_the_build_and_are_never_shifted(read, name, ro
         read(name, text.encode(), columns=COLUMNS)
 
 
-def test_a_delimiter_after_each_row_is_not_taken_for_row_names(read):
-    assert values(read("a.csv", b"id,text\n1,a,\n2,b,\n")) == [{"id": "1", "text": "a"}, {"id": "2", "text": "b"}]
-    assert values(read("a.csv", b'"k","text"\n"x","a",\n"y","b",\n')) == [
-        {"k": "x", "text": "a"},
-        {"k": "y", "text": "b"},
-    ]
+@pytest.mark.parametrize("header", ["id|text", "n|text", '"id"|"text"', "text|id"])
+@pytest.mark.parametrize("rows", ["1|7|\n2|8|\n", "x|7|\ny|8|\n", '"x"|"7"|\n"y"|"8"|\n', "3|7|\n"])
+@pytest.mark.parametrize(("name", "delimiter"), [("a.tsv", "\t"), ("a.csv", ",")])
+def test_an_empty_last_column_may_be_a_delimiter_after_each_row_so_it_stops(read, name, delimiter, header, rows):
+    with pytest.raises(DataError, match="line 1: each row has one cell more than the header"):
+        read(name, f"{header}\n{rows}".replace("|", delimiter).encode(), columns=("text",))
+
+
+@pytest.mark.parametrize(("header", "texts"), [(",id,text", ["", ""]), ("id,text,", ["7", "8"])])
+def test_a_delimiter_in_the_header_settles_it(read, header, texts):
+    assert [row["text"] for row in values(read("a.csv", f"{header}\n1,7,\n2,8,\n".encode()))] == texts
+
+
+def test_two_delimiters_that_fit_alike_stop_the_build(read):
+    with pytest.raises(DataError, match="may be parted by ',' or by ';'"):
+        read("a.csv", b"a,b;c\n1,2;3\n")
+
+
+@pytest.mark.parametrize(("take", "texts"), [({}, ["a$", "b$", "c$"]), ({"take": 2}, ["a$", "b$"])])
+def test_rows_above_the_header_are_counted_and_are_none_of_the_first_records(project, take, texts):
+    (project.folder / "a.csv").write_text("sep=,\nMy notes\n# Of today\n\nid,text\n1,a\n2,b\n3,c\n")
+    project.recipe["sources"]["data"] = {"kind": "text", "files": "a.csv", **take}
+    assert sorted(texts_of(project.mix(["data"]))) == texts
+    records = project.build()["data"].ledger.records
+    assert (records.taken_in, records.dropped["above_header"], records.out) == (5, 2, len(texts))
 
 
 @pytest.mark.parametrize("saved_as", ["utf-16-le", "utf-16-be", "utf-32-le"])

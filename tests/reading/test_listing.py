@@ -167,3 +167,10 @@ def test_what_a_saved_dataset_lacks(saved):
         listing(saved, files={"dev": "both"})
     with pytest.raises(RecipeError, match="no `config` or `revision`"):
         listing(saved, hub={"dataset": "both", "config": "en"})
+
+
+@pytest.mark.parametrize("files", ["data", "data/a.xlsx", "data/B.XLS"])
+def test_a_spreadsheet_is_to_be_saved_as_csv(tmp_path, files):
+    write(tmp_path, {"data/a.xlsx": b"PK\x03\x04", "data/B.XLS": b"\xd0\xcf\x11\xe0"})
+    with pytest.raises(DataError, match="Save each sheet as CSV"):
+        listing(tmp_path, files=files)

@@ -109,4 +109,5 @@ def _sample(file: RawFile, most_records: int, most_bytes: int) -> Sample:
 
 def _records(file: RawFile) -> Iterator[Record]:
     for block in read_blocks(file, ReadOptions(block_bytes=_FIRST_BYTES)):
-        yield from block.records()
+        if not block.is_above_header:
+            yield from block.records()

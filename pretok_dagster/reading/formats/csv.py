@@ -18,8 +18,9 @@ _ADVICE = "Put quotes round a cell that holds the delimiter, or set `delimiter`.
 
 
 def read(content: Content, options: ReadOptions) -> Iterator[Block]:
-    layout, chunks = open_table(content, ",", options)
-    return read_quoted(chunks, layout, content, options)
+    layout, titles, chunks = open_table(content, ",", options)
+    yield from titles
+    yield from read_quoted(chunks, layout, content, options)
 
 
 def read_quoted(chunks: Iterable[bytes], layout: Layout, content: Content, options: ReadOptions) -> Iterator[Block]:
@@ -30,7 +31,7 @@ def read_quoted(chunks: Iterable[bytes], layout: Layout, content: Content, optio
 
 
 def split_quoted(layout: Layout, row: str, line: int) -> list[str]:
-    if layout.keeps_commas and ", " in row and not row.startswith('"') and ',"' not in row:
+    if layout.is_one_cell(row):
         return [row]
     try:
         if layout.padding != "none":

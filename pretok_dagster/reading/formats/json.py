@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import jiter
 import numpy as np
 
-from pretok_dagster.reading.content import Content
+from pretok_dagster.reading.content import CHUNK_BYTES, Content
 from pretok_dagster.reading.faults import FETCH_AGAIN, BadFile
 from pretok_dagster.reading.formats.jsonl import NotJson, parse_object, read_lines
 from pretok_dagster.reading.formats.pieces import Oversized, Piece, as_blocks, gather, line_breaks, oversized
@@ -25,7 +25,7 @@ def read(content: Content, options: ReadOptions) -> Iterator[Block]:
     head = next(chunks)
     chunks = itertools.chain([head], chunks)
     is_array = _is_array(head)
-    if not is_array and _has_a_record_to_a_line(head):
+    if not is_array and _has_a_record_to_a_line(head, is_whole=len(content.head) < CHUNK_BYTES):
         yield from read_lines(chunks, content, options)
         return
     if is_array:
@@ -47,9 +47,24 @@ def _is_array(head: bytes) -> bool:
     return not rest.strip()
 
 
-def _has_a_record_to_a_line(head: bytes) -> bool:
+def _has_a_record_to_a_line(head: bytes, is_whole: bool) -> bool:
     """Objects may also span lines, or follow each other with a CR alone or nothing between them."""
-    return not _OBJECT_OVER_LINES.match(head) and (b"\n" in head.strip() or not _NEXT_OBJECT.search(head))
+    if b"\n" not in head.strip():
+        return not (_OBJECT_OVER_LINES.match(head) or _NEXT_OBJECT.search(head))
+    return not (_OBJECT_OVER_LINES.match(head) or _has_an_object_over_lines(head, is_whole))
+
+
+def _has_an_object_over_lines(head: bytes, is_whole: bool) -> bool:
+    """A broken line of JSON Lines also runs on into the next, but the two do not make valid JSON."""
+    values = [value.strip() for value in _Cutter(is_array=False).cut(head)]
+    first = next((value for value in values if b"\n" in value), None)
+    if first is None:
+        return False
+    try:
+        jiter.from_json(first)
+    except ValueError as error:
+        return not is_whole and first is values[-1] and str(error).startswith("EOF")
+    return True
 
 
 class _Cutter:

@@ -1,6 +1,7 @@
 """How a CSV or TSV file is laid out: its delimiter, where its header is, and whether spaces pad its cells.
 
-The header is the row that names the most of the recipe's columns, with nothing above it that could be a record.
+The header is the row that names the most of the recipe's columns, with nothing above it that could be a record. Among
+equals it is the one that the rows below fit best. Where two readings remain, the file is refused.
 """
 
 import csv
@@ -8,20 +9,20 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from pretok_dagster.core.errors import Dropped
+from pretok_dagster.core.safe_text import quote
 from pretok_dagster.reading.content import CHUNK_BYTES, Content
 from pretok_dagster.reading.faults import BadFile
-from pretok_dagster.reading.records import ReadOptions
+from pretok_dagster.reading.records import Block, ReadOptions, Record
 
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'\s*"?sep=([^"\r\n])"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
-_NAMES_A_NUMBER = re.compile(r"|#|(.* )?(\w*id|idx|index|key|line|n|no|nr|num|number|rank|row)\.?")
 _MOST_TITLE_ROWS = 20
 _SAMPLED_ROWS = 100
-_LONGEST_NAME = 60
 _LEAST_FIT = 0.9
 
 Padding = Literal["none", "one", "all"]
@@ -36,15 +37,16 @@ class Layout:
     width: int = 0
     padding: Padding = "none"
 
-    @property
-    def keeps_commas(self) -> bool:
+    def is_one_cell(self, row: str) -> bool:
         """Where spreadsheets part cells by semicolons they quote no comma, and one column shows no delimiter."""
-        return self.width == 1 and self.delimiter == "," and not self.is_delimiter_given
+        keeps_commas = self.width == 1 and self.delimiter == "," and not self.is_delimiter_given
+        return keeps_commas and ", " in row and not row.startswith('"') and ',"' not in row
 
 
 class _Row(NamedTuple):
     """`start` counts the characters before it. An empty row stands before one that `follows_gap`."""
 
+    line: int
     start: int
     text: str
     cells: list[str]
@@ -53,6 +55,11 @@ class _Row(NamedTuple):
     @property
     def filled(self) -> list[str]:
         return [cell.strip() for cell in self.cells if cell.strip()]
+
+    @property
+    def is_remark(self) -> bool:
+        """Whether it is a `# comment`, or begins with a `Label:`."""
+        return self.filled[0].startswith("#") or self.filled[0].endswith(":")
 
 
 class _Reading(NamedTuple):
@@ -86,28 +93,34 @@ def csv_rows(lines: Iterable[str], delimiter: str, *, strict: bool = True) -> It
     return csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=not strict and delimiter != " ")
 
 
-def open_table(content: Content, usual: str, options: ReadOptions) -> tuple[Layout, Iterator[bytes]]:
-    """The layout, and the file's text with empty lines in place of what stands above the header."""
+def open_table(content: Content, usual: str, options: ReadOptions) -> tuple[Layout, list[Block], Iterator[bytes]]:
+    """The layout, a block of the rows above the header if there are any, and the text with those rows emptied."""
     chunks = content.utf8_chunks(options.encoding)
     head, given = next(chunks).decode(errors="surrogateescape"), options.delimiter
     if sep_line := _SEP_LINE.match(head):
         head, given = _blanked(head, sep_line.end()), given or sep_line[1]
     if given and given in '"\r\n':
         raise BadFile(f"{given!r} cannot part cells. Set another `delimiter`.")
-    layout = Layout(given or usual, bool(given))
+    layout, titles = Layout(given or usual, bool(given)), []
     delimiters = given or usual + _DELIMITERS.replace(usual, "")
     if readings := list(_readings(head, delimiters, is_whole=len(content.head) < CHUNK_BYTES)):
-        best = _by_columns(readings, options.columns or ()) or _by_shape(readings)
-        unnamed = best.delimiter if _has_row_names(best) else ""
-        if not unnamed and _may_have_row_names(best):
-            raise BadFile(
-                "each row has one cell more than the header, as when R saves row names, so the columns may be shifted. "
-                "Save it with `row.names = FALSE`, or give the header a name for every column.",
-                _blanked(head[: best.header.start], best.header.start).count("\n") + 1,
-            )
-        layout = Layout(best.delimiter, bool(given), len(best.header.cells) + bool(unnamed), _padding(best))
+        best = _best(readings, options.columns or ())
+        layout = Layout(best.delimiter, bool(given), len(best.header.cells), _padding(best))
+        unnamed = ""
+        if _has_a_column_more(best, layout):
+            _require_row_names(best)
+            layout, unnamed = replace(layout, width=layout.width + 1), best.delimiter
         head = _blanked(head[: best.header.start] + unnamed + head[best.header.start :], best.header.start)
-    return layout, itertools.chain([head.encode(errors="surrogateescape")], chunks)
+        if best.above:
+            titles = [Block(list(map(_passed_over, best.above)).copy, 0.0, is_above_header=True)]
+    return layout, titles, itertools.chain([head.encode(errors="surrogateescape")], chunks)
+
+
+def _passed_over(row: _Row) -> Record:
+    text = row.text.encode(errors="surrogateescape")
+    return Record(
+        row.line, len(text), Dropped("above_header", f"it reads {quote(text.decode(errors='replace').strip())}.")
+    )
 
 
 def _blanked(text: str, end: int) -> str:
@@ -124,7 +137,7 @@ def _readings(head: str, delimiters: str, is_whole: bool) -> Iterator[_Reading]:
             rows.pop()
         for at, header in enumerate(rows[: _MOST_TITLE_ROWS + 1]):
             reading = _Reading(delimiter, rows[:at], header, rows[at + 1 :])
-            if (len(header.cells) > 1 or delimiter == delimiters[0]) and (at == 0 or _has_only_titles(reading)):
+            if (len(header.cells) > 1 or delimiter == delimiters[0]) and not _may_pass_over_records(reading):
                 yield reading
 
 
@@ -136,103 +149,91 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[_Row]:
             taken.append(line)
             yield line
 
-    start, follows_gap = 0, False
+    line, start, follows_gap = 1, 0, False
     for cells in csv_rows(take(), delimiter, strict=False):
-        row = _Row(start, "".join(taken), cells, follows_gap)
+        row = _Row(line, start, "".join(taken), cells, follows_gap)
+        line, start, follows_gap = line + len(taken), start + len(row.text), not row.filled
         taken.clear()
-        start, follows_gap = start + len(row.text), not row.filled
         if row.filled:
             yield row
 
 
-def _has_only_titles(reading: _Reading) -> bool:
-    """Whether the rows above the header can be passed over. A cell that reads `text` must not make a row a header."""
+def _may_pass_over_records(reading: _Reading) -> bool:
+    """Remarks, sentences and rows narrower than the header are no records. A cell that reads `text` makes no header."""
     delimiter, above, header, below = reading
-    if header.filled[0].isdigit():
-        return False
+    if above and header.filled[0].isdigit():
+        return True
     is_set_apart = header.follows_gap and not (below and below[0].follows_gap)
-    unmarked = [row for row in above if not row.filled[0].startswith("#") and not row.filled[0].endswith(":")]
+    unmarked = [row for row in above if not row.is_remark]
     if len(header.cells) == 1 and not is_set_apart and (len(unmarked) > 1 or any(map(_is_word, unmarked))):
-        return False
-    for row in unmarked:
-        is_sentence = _is_spaced(row, delimiter) and not _is_spaced(header, delimiter)
-        is_narrower = len(row.filled) < len(header.filled) and (is_set_apart or len(row.cells) < len(header.cells))
-        if not (len(row.filled) == 1 or is_sentence or is_narrower):
-            return False
-    return True
-
-
-def _is_word(row: _Row) -> bool:
-    return len(row.text.split()) == 1
-
-
-def _by_columns(readings: list[_Reading], columns: tuple[str, ...]) -> _Reading | None:
-    keys = set(map(column_key, columns))
-
-    def named(row: _Row) -> int:
-        return len(keys.intersection(map(column_key, row.cells)))
-
-    def rank(reading: _Reading) -> tuple[int, float, int]:
-        return named(reading.header), reading.fit, len(reading.header.cells)
-
-    return max((reading for reading in readings if named(reading.header)), key=rank, default=None)
-
-
-def _by_shape(readings: list[_Reading]) -> _Reading:
-    """Where no column is asked for, or none is found: the first row of names that the rows below agree with."""
-
-    def is_table(reading: _Reading) -> bool:
-        delimiter, above, header, _ = reading
-        if _count_columns(header) < 2 or header.filled[0].endswith(":"):
-            return False
-        if not above:
-            return True
-        # One word may be the name of the only column, whose sentences each happen to hold a delimiter.
-        first = above[0]
-        if len(first.cells) == 1 and _is_word(first) and (first.text.islower() or _is_spaced(header, delimiter)):
-            return False
-        return reading.fit >= _LEAST_FIT and max(map(len, header.cells)) <= _LONGEST_NAME
-
-    def rank(reading: _Reading) -> tuple[float, int, bool]:
-        return reading.fit, _count_columns(reading.header), reading.header.follows_gap
-
-    if from_r := [reading for reading in readings if len(reading.header.cells) > 1 and _has_row_names(reading)]:
-        return from_r[0]
-    return max(filter(is_table, readings), key=rank, default=readings[0])
-
-
-def _has_row_names(reading: _Reading) -> bool:
-    """As R's `write.table` saves them unless told otherwise: in quotes like the header, which has no cell for them."""
-    delimiter, _, header, below = reading
-    return (
-        _has_a_column_more(reading)
-        and set(_outside_quotes(header).split(delimiter)) == {'""'}
-        and all(row.text.startswith('"') and not _outside_quotes(row).endswith(delimiter) for row in below)
+        return True
+    return not all(
+        len(row.filled) == 1
+        or (_is_spaced(row, delimiter) and not _is_spaced(header, delimiter))
+        or (len(row.filled) < len(header.filled) and (is_set_apart or len(row.cells) < len(header.cells)))
+        for row in unmarked
     )
 
 
-def _may_have_row_names(reading: _Reading) -> bool:
-    """Without R's quotes, the cell more may as well be the last: a stray delimiter, or one that ends each row."""
+def _is_word(row: _Row) -> bool:
+    return len(row.cells) == len(row.text.split()) == 1
+
+
+def _best(readings: list[_Reading], columns: tuple[str, ...]) -> _Reading:
+    keys = set(map(column_key, columns))
+
+    def rank(reading: _Reading) -> tuple[int, bool, float, int, bool]:
+        header = reading.header
+        named = len(keys.intersection(map(column_key, header.cells)))
+        # pandas leaves the name of its index empty.
+        width = len(header.filled) + (not header.cells[0])
+        return named, width > 1 and not header.is_remark, reading.fit, width, header.follows_gap
+
+    possible = [reading for reading in readings if rank(reading)[0] or _stands_without_names(reading)] or readings[:1]
+    best, *others = sorted(possible, key=rank, reverse=True)
+    for other in others:
+        if rank(other) == rank(best) and other.header.line == best.header.line:
+            raise BadFile(
+                f"its cells may be parted by {best.delimiter!r} or by {other.delimiter!r}. Set `delimiter`.",
+                best.header.line,
+            )
+    return best
+
+
+def _stands_without_names(reading: _Reading) -> bool:
+    """Whether a header that names none of the recipe's columns is one all the same, as it must be for `init`."""
+    delimiter, above, header, _ = reading
+    if not above:
+        return True
+    # One word may be the name of the only column, whose sentences each happen to hold a delimiter.
+    may_be_a_name = _is_word(above[0]) and (above[0].text.islower() or _is_spaced(header, delimiter))
+    may_lack_row_names = 1 < len(above[-1].cells) == len(header.cells) - 1 and not header.follows_gap
+    return len(header.cells) > 1 and reading.fit >= _LEAST_FIT and not (may_be_a_name or may_lack_row_names)
+
+
+def _has_a_column_more(reading: _Reading, layout: Layout) -> bool:
+    """Whether every row has one cell more than the header, and no two of their first cells are the same."""
+    rows = [row for row in reading.below if len(row.cells) == layout.width + 1 and not layout.is_one_cell(row.text)]
+    return 0 < len({row.cells[0] for row in rows} - {""}) == len(reading.below)
+
+
+def _require_row_names(reading: _Reading) -> None:
+    """Without R's quotes, the cell that has no name may be the first or the last."""
+    if not _is_from_r(reading):
+        raise BadFile(
+            "each row has one cell more than the header, as when R saves row names, so the columns may be shifted. "
+            f"Give the header a cell for every column: put {reading.delimiter!r} at its start if the rows begin with "
+            "their names, or else at its end.",
+            reading.header.line,
+        )
+
+
+def _is_from_r(reading: _Reading) -> bool:
+    """`write.table` quotes the header and the row names, and never leaves the last cell bare and empty."""
     delimiter, _, header, below = reading
-    if not _has_a_column_more(reading):
-        return False
-    are_numbered = all(row.cells[0] == str(number) for number, row in enumerate(below, 1))
-    if are_numbered and (delimiter == "\t" or len(below) > 1):
-        return any(row.cells[-1] for row in below) or not _NAMES_A_NUMBER.fullmatch(column_key(header.cells[0]))
-    filled = sum(bool(row.cells[-1]) for row in below)
-    return len(below) > 1 and filled > 0 and (delimiter == "\t" or (filled < len(below) and len(header.cells) > 1))
-
-
-def _has_a_column_more(reading: _Reading) -> bool:
-    """In every row, and the first cells could name the rows: no two are the same."""
-    _, _, header, below = reading
-    names = {row.cells[0] for row in below if len(row.cells) == len(header.cells) + 1} - {""}
-    return 0 < len(names) == len(below)
-
-
-def _count_columns(header: _Row) -> int:
-    """pandas leaves the name of its index empty."""
-    return len(header.filled) + (not header.cells[0])
+    return set(_outside_quotes(header).split(delimiter)) == {'""'} and all(
+        row.text.startswith('"') and not _outside_quotes(row).endswith(delimiter) for row in below
+    )
 
 
 def _is_spaced(row: _Row, delimiter: str) -> bool:

@@ -20,7 +20,8 @@ _ADVICE = 'If cells are quoted and hold tabs or line ends, set `format: csv` and
 
 
 def read(content: Content, options: ReadOptions) -> Iterator[Block]:
-    layout, chunks = open_table(content, "\t", options)
+    layout, titles, chunks = open_table(content, "\t", options)
+    yield from titles
     if layout.delimiter != (options.delimiter or "\t"):
         yield from read_quoted(chunks, layout, content, options)
         return
