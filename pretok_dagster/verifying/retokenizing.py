@@ -113,7 +113,7 @@ class Retokenizer:
 
     def _text(self, text: str, options: TextSource) -> Expected | None:
         bos, eos = self._ends(options)
-        ids = self._encode(text.removeprefix(self._spelling(bos)).removesuffix(self._spelling(eos)))
+        ids = self._encode(self._ended(text.removeprefix(self._spelling(bos)), eos))
         if ids is None:
             return None
         ids = _lacking(bos, ids[:1]) + ids + _lacking(eos, ids[-1:])
@@ -124,6 +124,7 @@ class Retokenizer:
         assert isinstance(self._kind, TextEncoder) and self._kind.infiller
         (bos, eos), cutter = self._ends(options), self._kind.infiller.cutter
         bos_text, eos_text = ("".join(self._pretrained.convert_ids_to_tokens(end)) for end in (bos, eos))
+        text = text if self._spelling(eos) else self._ended(text, eos)
         if not cutter.is_chosen(text := text.removeprefix(bos_text).removesuffix(eos_text)):
             return []
         encoded: list[list[int] | None] = []
@@ -152,9 +153,7 @@ class Retokenizer:
         if any(half.covered for half in self._kind.shielded(pair)):
             return None  # Several values, or a filter, made up a special token.
         prompt = pair.prompt if options.prompt_template else pair.prompt.removeprefix(self._spelling(bos))
-        completion = pair.completion
-        if not options.completion_template:
-            completion = completion.removesuffix(self._spelling(eos))
+        completion = self._ended(pair.completion, eos, bool(options.completion_template))
         first = self._encode(prompt, bool(options.prompt_template))
         second = self._encode(completion, bool(options.completion_template), after=prompt)
         if first is None or second is None:
@@ -176,6 +175,13 @@ class Retokenizer:
     def _spelling(self, end: list[int]) -> str:
         """The text that stands for BOS or EOS at a record's edge, if it is not parsed anyway."""
         return next((token for token in self._plain if [self._special_tokens[token]] == end), "")
+
+    def _ended(self, text: str, eos: list[int], is_templated: bool = False) -> str:
+        """Less a last EOS that would stay text, or the white space after one that is parsed."""
+        if (spelling := self._spelling(eos)) and not is_templated:
+            return text.removesuffix(spelling)
+        is_closed = eos and text.rstrip().endswith(self._pretrained.eos_token)
+        return text.rstrip() if is_closed else text
 
     def _encode(self, text: str, is_templated: bool = False, after: str = "") -> list[int] | None:
         parse = is_templated or not self._plain or any(token in text for token in self._parsed)
@@ -210,7 +216,7 @@ class Retokenizer:
         assert isinstance(options, RepliedSource | PromptSource)
         (bos, eos), is_templated = self._ends(options), bool(options.prompt_template)
         prompt = item.prompt.messages[0]["content"].removeprefix(self._spelling(bos))
-        replies = [turn["content"].removesuffix(self._spelling(eos)) for (turn,) in item.replies]
+        replies = [self._ended(turn["content"], eos) for (turn,) in item.replies]
         if is_templated and self._spells_special(fields):
             return None
         encoded = [self._encode(prompt + reply, is_templated) for reply in ("", *replies)]
@@ -225,7 +231,9 @@ class Retokenizer:
 
     def _sides_of_turns(self, fields: Fields, item: Prompted, options: PromptedSource) -> ExpectedSides | None:
         def ids_of(reply: list[Message]) -> list[int]:
-            variables = {**item.prompt.variables, "add_generation_prompt": not reply}
+            is_open = not reply and item.prompt.messages[-1]["role"] == "assistant"
+            ending = {"continue_final_message": True} if is_open else {"add_generation_prompt": not reply}
+            variables = {**item.prompt.variables, **ending}
             whole = replace(item.prompt, messages=item.prompt.messages + reply, variables=variables)
             made = self._chat(fields, whole, options)
             return made.ids if made else []

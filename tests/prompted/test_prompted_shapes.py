@@ -109,7 +109,6 @@ def test_a_token_that_joins_the_prompt_to_one_reply_goes_with_both():
         ("feedback", {"messages": [Q, A]}, "there is no field `label`"),
         ("feedback", {"messages": [Q], "label": True}, "field `messages` ends with a user turn"),
         ("feedback", {"messages": [Q, A], "label": True, "reasoning_content": "hm"}, "would be trained without"),
-        ("prompt", {"messages": [Q, A]}, "its prompt ends with an assistant's turn"),
         ("prompt", {"question": "Q"}, "there is no field `prompt`; the record has: 'question'"),
     ],
 )

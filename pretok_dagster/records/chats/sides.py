@@ -15,7 +15,7 @@ def parted(given: str | Turns | None, sides: Mapping[str, Turns]) -> tuple[Turns
     prompt = Turns([], {}) if given is None else as_turns(given, "user")
     wholes = {path: side if _is_whole(side, prompt) else _continued(prompt, side) for path, side in sides.items()}
     if not wholes:
-        return _continued(prompt, Turns([], {})), []
+        return _left_open(prompt), []
     for path, whole in wholes.items():
         if (role := whole.messages[-1]["role"]) != "assistant":
             raise BadRow(f"field `{path}` ends with a {role} turn; expected an assistant's reply.")
@@ -44,6 +44,17 @@ def parted(given: str | Turns | None, sides: Mapping[str, Turns]) -> tuple[Turns
 
 def _is_whole(side: Turns, prompt: Turns) -> bool:
     return side.messages[0]["role"] != "assistant" or side.messages[: len(prompt.messages)] == prompt.messages
+
+
+def _left_open(prompt: Turns) -> Turns:
+    """The model goes on from the text of a last turn of the assistant, so nothing may follow that text."""
+    last = prompt.messages[-1]
+    if last["role"] == "assistant" and ("content" not in last or "tool_calls" in last):
+        raise BadRow(
+            "its prompt ends with an assistant's turn that does not end in text, so the model cannot go on from it. "
+            "Add the tool's answer, or take that turn off with a `transform`."
+        )
+    return prompt
 
 
 def _continued(prompt: Turns, reply: Turns) -> Turns:

@@ -17,6 +17,8 @@ from pretok_dagster.tokenizing.chats.sandbox import ChatEnvironment
 from pretok_dagster.tokenizing.chats.spellings import Spelling, as_given, other_spellings
 
 _LONGEST_MESSAGE = 400
+_GOES_ON = "CONTINUE_FINAL_MESSAGE_TAG "
+"""With its space, as in `transformers`, it also shows whether the template trims a turn."""
 
 
 class _Raised(BadRow):
@@ -81,6 +83,15 @@ class Renderer:
             except BadRow as refusal:
                 refusals.append(refusal)
         raise next((refusal for refusal in refusals if isinstance(refusal, _Raised)), refusals[0])
+
+    def render_open(self, conversation: Conversation, spell: Spelling) -> str:
+        """Up to the end of the last turn's text, as `continue_final_message` gives it."""
+        *earlier, last = spell(conversation.messages)
+        tagged = [*earlier, {**last, "content": last["content"] + _GOES_ON}]
+        text, tag, rest = self.render(tagged, conversation.tools, conversation.variables).rpartition(_GOES_ON.strip())
+        if not tag or last["content"].strip() not in text:
+            raise BadRow("the chat template does not print the last turn as it is, so the model cannot go on from it.")
+        return text if rest.startswith(" ") else text.rstrip()
 
 
 @lru_cache(16)  # A worker makes a renderer for each file.

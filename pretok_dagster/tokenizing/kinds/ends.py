@@ -10,12 +10,15 @@ from pretok_dagster.core.schema import id_dtype
 from pretok_dagster.tokenizing.encoder import Flat
 from pretok_dagster.tokenizing.shielding import Shield
 
+ONE_EOS = {"space_after_eos": "removed"}
+"""Enters the key of a shard whose texts may end in a parsed EOS."""
+
 
 class Ends:
     """`bos` and `eos` are the ids to add, or None.
 
     A record's text that spells out an end that is about to be added means that end. `bos_text` and `eos_text` are what
-    to take off for that.
+    to take off for that. They are empty for an end that is parsed, which stays in the text.
     """
 
     def __init__(self, shield: Shield, bos: bool | None, eos: bool) -> None:
@@ -32,6 +35,16 @@ class Ends:
         spelled = {tokenizer.special_tokens[text]: text for text in shield.tokens}
         self.bos_text = "" if self.bos is None else spelled.get(self.bos, "")
         self.eos_text = "" if self.eos is None else spelled.get(self.eos, "")
+        self._eos_spellings = tuple(text for text, id_ in tokenizer.special_tokens.items() if id_ == self.eos)
+        self.parses_eos = self.eos is not None and not self.eos_text
+
+    def up_to_eos(self, text: str) -> str:
+        """Less the white space after a last EOS, behind which a second EOS would be added."""
+        return closed if (closed := text.rstrip()).endswith(self._eos_spellings) else text
+
+    def trim_end(self, text: str) -> str:
+        """A record's own text, ready to be encoded and to end in one EOS."""
+        return self.up_to_eos(text) if self.parses_eos else text.removesuffix(self.eos_text)
 
     def add(self, flat: Flat) -> tuple[Flat, np.ndarray, Counter[str]]:
         """The documents with their ends, which of them gained a BOS, and the counts for the ledger."""

@@ -12,7 +12,7 @@ from pretok_dagster.reading.records import Fields
 from pretok_dagster.records.kinds.pairs import Pair, PairParser
 from pretok_dagster.records.templates import RecordTemplate
 from pretok_dagster.tokenizing.encoder import Encoder, Flat
-from pretok_dagster.tokenizing.kinds.ends import Ends
+from pretok_dagster.tokenizing.kinds.ends import ONE_EOS, Ends
 from pretok_dagster.tokenizing.kinds.item_encoder import Encoded, ItemEncoder, sift
 from pretok_dagster.tokenizing.shielding import Shield, encode_renders
 from pretok_dagster.tokenizing.template_shielding import TemplateShield
@@ -62,9 +62,11 @@ class PairEncoder(ItemEncoder[PairParser, Pair]):
         self._ends = Ends(shield, parser.options.bos, parser.options.eos)
         self._prompt = _HalfEncoder(parser.prompt.template, shield)
         self._completion = _HalfEncoder(parser.completion.template, shield)
+        self._may_parse_eos = self._ends.parses_eos or bool(parser.options.eos and parser.completion.template)
 
     def depends_on(self) -> dict[str, Any]:
-        return {"bos": self._ends.bos, "eos": self._ends.eos, "completion": "continues", **self.tokenizer.depends_on()}
+        basis = {"bos": self._ends.bos, "eos": self._ends.eos, "completion": "continues", **self.tokenizer.depends_on()}
+        return basis | ONE_EOS if self._may_parse_eos else basis
 
     def shielded(self, pair: Pair) -> tuple[Half, Half]:
         return self._prompt.shielded(pair.prompt, pair.fields), self._completion.shielded(pair.completion, pair.fields)
@@ -74,7 +76,7 @@ class PairEncoder(ItemEncoder[PairParser, Pair]):
         if not pairs:
             return Encoded.nothing(dropped)
         firsts = [self._prompt.trimmed(prompt, self._ends.bos_text) for prompt, _ in pairs]
-        seconds = [self._completion.trimmed(completion, "", self._ends.eos_text) for _, completion in pairs]
+        seconds = [self._completion.trimmed(self._up_to_eos(half), "", self._ends.eos_text) for _, half in pairs]
         prompts, completions = self._prompt.encode(firsts, encoder), self._encode_completions(firsts, seconds, encoder)
         encoder.notes["empty_completions"] += sum(not completion.text for _, completion in pairs)
 
@@ -88,6 +90,13 @@ class PairEncoder(ItemEncoder[PairParser, Pair]):
             labels[counting_within(lengths) < np.repeat(cutoffs, lengths)] = UNTRAINED
         tokens_in = len(prompts.ids) + len(completions.ids)
         return Encoded(flat, tokens_in, labels, cutoffs, supervised=True, dropped=dropped, added=added)
+
+    def _up_to_eos(self, completion: Half) -> Half:
+        """An EOS that stays text is broken up in `covered`, and ends nothing."""
+        text, covered = completion
+        if not self._may_parse_eos or (covered and self._ends.up_to_eos(covered) == covered):
+            return completion
+        return Half(self._ends.up_to_eos(text), covered and self._ends.up_to_eos(covered))
 
     def _encode_completions(self, prompts: list[Half], completions: list[Half], encoder: Encoder) -> Flat:
         """The space that some tokenizers put before a text belongs before the prompt alone."""

@@ -17,6 +17,7 @@ from pretok_dagster.records.field_types import as_json
 from pretok_dagster.records.kinds.prompted import Prompted, PromptedParser
 from pretok_dagster.tokenizing.encoder import Encoder, Flat
 from pretok_dagster.tokenizing.kinds.chat import ChatEncoder
+from pretok_dagster.tokenizing.kinds.ends import ONE_EOS
 from pretok_dagster.tokenizing.kinds.item_encoder import Encoded, ItemEncoder, sift
 from pretok_dagster.tokenizing.prompted.parts import Parts
 from pretok_dagster.tokenizing.prompted.texts import TextEncoder
@@ -31,6 +32,10 @@ class PromptedEncoder(ItemEncoder[PromptedParser, Prompted]):
         "earlier_reasoning_not_in_template": (
             "earlier assistant turn",
             "lost reasoning, which the chat template drops by design.",
+        ),
+        "prompts_left_open": (
+            "prompt",
+            "ended in an assistant's turn, which the model will go on from. If that turn is the answer, take it off.",
         ),
         "replies_with_other_turns": (
             "completion",
@@ -56,7 +61,10 @@ class PromptedEncoder(ItemEncoder[PromptedParser, Prompted]):
         sources = tokenizer.chat_templates
         used = {name: token for name, token in tokenizer.named_tokens.items() if name in "".join(sources.values())}
         ends = [tokenizer.adds_bos, tokenizer.bos_id, tokenizer.eos_id]
-        return {"chat_templates": sources, "named_tokens": used, "ends": ends, **tokenizer.depends_on()}
+        basis = {"chat_templates": sources, "named_tokens": used, "ends": ends, **tokenizer.depends_on()}
+        if self.parser.options.family == "prompt":
+            return {**basis, "last_reply": "open"}
+        return basis if self.parser.options.special_token_text == "plain" else basis | ONE_EOS
 
     def encode(self, items: Sequence[Prompted], encoder: Encoder) -> Encoded:
         results: dict[int, Parts | Dropped] = {}

@@ -12,7 +12,7 @@ from pretok_dagster.recipe.sources.text import Fim
 from pretok_dagster.records.kinds.text import TextParser
 from pretok_dagster.tokenizing.encoder import Encoder, Flat
 from pretok_dagster.tokenizing.fim import Cutter, Example
-from pretok_dagster.tokenizing.kinds.ends import Ends
+from pretok_dagster.tokenizing.kinds.ends import ONE_EOS, Ends
 from pretok_dagster.tokenizing.kinds.item_encoder import Encoded, ItemEncoder, sift
 from pretok_dagster.tokenizing.shielding import Shield
 
@@ -26,7 +26,8 @@ class TextEncoder(ItemEncoder[TextParser, str]):
         self.infiller = Infiller(options.fim, self._shield, self._ends) if options.fim else None
 
     def depends_on(self) -> dict[str, Any]:
-        return {"bos": self._ends.bos, "eos": self._ends.eos, **self.tokenizer.depends_on()}
+        basis = {"bos": self._ends.bos, "eos": self._ends.eos, **self.tokenizer.depends_on()}
+        return basis | ONE_EOS if self._ends.parses_eos else basis
 
     def encode(self, items: Sequence[str], encoder: Encoder) -> Encoded:
         if self.infiller:
@@ -39,7 +40,7 @@ class TextEncoder(ItemEncoder[TextParser, str]):
         return Encoded(flat, len(bare.ids), dropped=dropped, added=added)
 
     def _encode_plain(self, texts: Sequence[str], encoder: Encoder) -> Flat:
-        texts = [text.removeprefix(self._ends.bos_text).removesuffix(self._ends.eos_text) for text in texts]
+        texts = [self._ends.trim_end(text.removeprefix(self._ends.bos_text)) for text in texts]
         return self._shield.encode_values(texts, encoder)
 
     def _encode_with_fim(self, items: Sequence[str], infiller: "Infiller", encoder: Encoder) -> Encoded:
@@ -79,11 +80,13 @@ class Infiller:
         self.cutter = Cutter(fim, parsed, (ends.bos is not None) + (ends.eos is not None))
         self._is_psm = fim.order == "psm"
         self._shield = shield
+        self._ends = ends
         spelled = {id_: text for text, id_ in special.items()}
         self._bos_text, self._eos_text = ("" if end is None else spelled.get(end, "") for end in (ends.bos, ends.eos))
 
     def cut(self, text: str, encoder: Encoder) -> list[Example]:
         """No example, if the text stays as it is."""
+        text = self._ends.up_to_eos(text) if self._ends.parses_eos else text
         text = text.removeprefix(self._bos_text).removesuffix(self._eos_text)
         if not self.cutter.is_chosen(text):
             return []

@@ -37,7 +37,7 @@ class TextEncoder:
     def prepare(self, item: Prompted, notes: Counter[str]) -> Texts:
         written = item.prompt.messages[0]["content"]
         prompt = written.removeprefix(self._ends.bos_text)
-        replies = [turn["content"].removesuffix(self._ends.eos_text) for (turn,) in item.replies]
+        replies = [self._ends.trim_end(turn["content"]) for (turn,) in item.replies]
         texts = [prompt, *(prompt + reply for reply in replies)]
         if self._template and item.prompt.templated_prompt:
             covered = self._covered_apart(self._template.covered(item.prompt.templated_prompt[1], written), texts)
@@ -77,4 +77,6 @@ class TextEncoder:
                 replies[at] = np.concatenate([reply, np.array([eos], reply.dtype)])
                 added.append("eos")
         texts = [turn["content"] for (turn,) in item.replies]
+        if self._ends.parses_eos:  # Or TRL, which encodes the record itself, would add a second.
+            texts = list(map(self._ends.up_to_eos, texts))
         return Parts(prompt, replies, trl_record(item.prompt.messages[0]["content"], texts, item.label), added)

@@ -46,6 +46,7 @@ class TurnEncoder:
         self._encoding = encoding = RenderEncoder(options, tokenizer, parser.prompt_template)
         self._renderer = Renderer(options, tokenizer)
         self._finder = ReplyFinder(self._renderer, encoding.structure_text, encoding.structure_tokens)
+        self._unprompted, self._open_accountant = self._renderer, Accountant(options, self._renderer)
         if reply_follows := options.family == "prompt":
             prompting = {"template_args": {**options.template_args, "add_generation_prompt": True}}
             self._renderer = Renderer(options.model_copy(update=prompting), tokenizer)
@@ -53,7 +54,11 @@ class TurnEncoder:
         self._accountant = Accountant(options, self._renderer, reply_follows)
 
     def prepare(self, item: Prompted, notes: Counter[str]) -> Renders:
-        sides = [self._side(item.prompt, reply) for reply in item.replies or [[]]]
+        if not item.replies and item.prompt.messages[-1]["role"] == "assistant":
+            sides = [self._open_side(item.prompt)]
+            notes["prompts_left_open"] += 1
+        else:
+            sides = [self._side(item.prompt, reply) for reply in item.replies or [[]]]
         if len(sides) == 2:
             self._require_one_prompt(sides, len(item.prompt.messages))
         self._count(item, sides, notes)
@@ -101,6 +106,15 @@ class TurnEncoder:
             raise BadRow("the chat template prints nothing of a reply, so there is nothing to train on.")
         bounds = [own[0].start, own[-1].end] if own else []
         return Side(shown, Render(text, bounds, covered is not None), spelling, losses, not own or own[-1].closed)
+
+    def _open_side(self, prompt: Conversation) -> Side:
+        """Of a prompt that ends inside an assistant's turn, which no generation prompt follows."""
+        covered = self._encoding.shielded(prompt)
+        shown, renderer = covered or prompt, self._unprompted
+        closed, spelling = renderer.render_accepted(shown)
+        losses = self._open_accountant.losses(shown, closed, render_marked(renderer, shown, closed, spelling), spelling)
+        render = Render(renderer.render_open(shown, spelling), [], covered is not None)
+        return Side(shown, render, spelling, losses, True)
 
     def _require_one_prompt(self, sides: list[Side], turns: int) -> None:
         """The two may differ in how a reply opens, as by an empty thinking block, but in nothing before that."""
