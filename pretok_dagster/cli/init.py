@@ -13,6 +13,7 @@ from pretok_dagster.core.safe_text import printable, redact
 
 STARTER = Path(__file__).parents[1] / "starter"
 DEFAULT_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_TEMPLATES_MISPLACED = "--templates goes with --from and a config of axolotl."
 
 
 def init(
@@ -34,6 +35,13 @@ def init(
             help=f"With --from: a Hub id or a folder. Default: the config's model, else {DEFAULT_TOKENIZER}.",
         ),
     ] = None,
+    templates: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="With an axolotl config: axolotl's checkout or venv, from which a named chat template is copied.",
+        ),
+    ] = None,
     recipe: RecipeOption = None,
 ) -> None:
     """Write a recipe: a starter with sample data, or one for your own files. It overwrites nothing."""
@@ -45,6 +53,8 @@ def init(
         raise PretokError(f"{path} exists, so nothing was written. Name another folder, or another file with -r.")
     after: list[str] = []
     if given is None:
+        if templates:
+            raise PretokError(_TEMPLATES_MISPLACED)
         if tokenizer:
             raise PretokError("--tokenizer goes with --from: the starter's token file was made for its own tokenizer.")
         files, found, warnings = _starter(path), ["Sample data of every kind is in the folder `data` beside it."], []
@@ -54,8 +64,10 @@ def init(
 
         draft: Draft | ConfigDraft
         if config := config_at(given):
-            draft = ConfigDraft(config, path, tokenizer)
+            draft = ConfigDraft(config, path, tokenizer, templates and templates.expanduser())
             after = ["", *draft.after]
+        elif templates:
+            raise PretokError(_TEMPLATES_MISPLACED)
         else:
             draft = Draft(given, path, tokenizer or DEFAULT_TOKENIZER)
         files, found, warnings = draft.files, draft.found, draft.warnings

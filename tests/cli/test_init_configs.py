@@ -1,13 +1,14 @@
 """`pretok init --from` on axolotl's and LLaMA-Factory's training configs."""
 
 import json
-import sys
 
 import pytest
 import yaml
 
 from pretok_dagster import PretokError, load_recipe
 from tests.cli.guessing import CHAT, CHAT_ROW, built, built_rows, init
+from tests.project import rows_of, texts_of
+from tests.reading.stand_in_hub import StandInHub
 
 ASK, GOOD = CHAT
 BAD = {"role": "assistant", "content": "No"}
@@ -128,7 +129,7 @@ AXOLOTL = {
         [{"question": "Hi", **SIDES}],
         {"type": "chatml.default"},
         {"rl": "dpo"},
-        [("^user\nHi^\n^assistant\n", "Yo^", "No^")],
+        [("<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n", "Yo<|im_end|>", "No<|im_end|>")],
     ),
     "a reward model": (
         [{"system": "", "input": "Hi", **SIDES}],
@@ -232,13 +233,15 @@ def test_axolotls_hub_datasets_and_what_is_left(project):
         "learning_rate": 0.1,
     }
     recipe = converted(project, config, "--tokenizer", "bytes")
-    assert recipe["tokenizer"] == {"name": "bytes", "pad_token": "<pad>", "add_tokens": ["<pad>", "<x>"]}
+    assert recipe["tokenizer"] == {"name": "bytes", "pad_token": "<pad>", "add_tokens": ["<b>", "<pad>", "<x>"]}
     hub = {"dataset": "me/chats", "split": "train_sft", "revision": "v1"}
+    assert {source.pop("special_token_text") for source in recipe["sources"].values()} == {"parse"}
+    text = {"text": "text", "max_document_tokens": 64 * 4096}
     assert recipe["sources"] == {
         "chats_en": {"kind": "chat", "hub": {**hub, "config": "en"}, "messages": "messages", "take": 100},
         "chats_de": {"kind": "chat", "hub": {**hub, "config": "de"}, "messages": "messages", "take": 100},
-        "web": {"kind": "text", "files": "hf://datasets/me/web/a/0.jsonl", "text": "text", "take": "25%"},
-        "web_2": {"kind": "text", "hub": {"dataset": "me/web", "split": "test"}, "text": "text"},
+        "web": {"kind": "text", "files": "hf://datasets/me/web/a/0.jsonl", **text, "take": "25%"},
+        "web_2": {"kind": "text", "hub": {"dataset": "me/web", "split": "test"}, **text},
     }
     assert recipe["mixtures"] == {
         "all": {"sources": list(recipe["sources"]), "sequence_len": 4096, "overlong": "fail", "validation": 0.05}
@@ -247,7 +250,7 @@ def test_axolotls_hub_datasets_and_what_is_left(project):
         line.split("`")[1] for line in project.said.partition("Not carried over:\n")[2].split("\n\n")[0].split("\n")
     ]
     assert left == [
-        *("special_tokens.bos_token: <b>", "datasets[1].weight: 0.25", "datasets[1].odd"),
+        *("special_tokens.bos_token: <b>", "eot_tokens", "datasets[1].weight: 0.25", "datasets[1].odd"),
         *(
             "datasets[2].split: train[90%:]",
             "test_datasets[1].split: train",
@@ -262,17 +265,86 @@ def test_axolotls_hub_datasets_and_what_is_left(project):
     assert (lines["test_datasets"][0]["split"], lines["val_set_size"], lines["sequence_len"]) == ("validation", 0, 4096)
 
 
-def test_a_template_is_copied_from_an_installed_axolotl(project, monkeypatch):
-    package = project.folder / "site/axolotl"
-    (package / "utils/chat_templates/templates").mkdir(parents=True)
-    (package / "__init__.py").write_text("raise ImportError")
-    template = (
+@pytest.mark.parametrize(
+    ("given", "package"),
+    [
+        ("x", "x/src/axolotl"),
+        ("x", "x/lib/python3.12/site-packages/axolotl"),
+        ("x/utils/chat_templates/templates", "x"),
+    ],
+)
+def test_a_named_template_is_copied_from_the_path_that_is_given(project, given, package):
+    (folder := project.folder / package / "utils/chat_templates/templates").mkdir(parents=True)
+    (folder / "mine.jinja").write_text(
         "{% for m in messages %}<|start|>{{ m.content }}<|end|>{% endfor %}{{ '<|start|>' if add_generation_prompt }}"
     )
-    (package / "utils/chat_templates/templates/mine.jinja").write_text(template)
-    monkeypatch.setattr(sys, "path", [str(package.parent), *sys.path])
-    axolotl(project, [{"messages": CHAT}], {"type": "chat_template"}, chat_template="mine")
+    project.write("a.jsonl", [{"messages": CHAT}])
+    config = {"base_model": "bytes", "datasets": [{"path": "a.jsonl", "type": "chat_template"}]}
+    with pytest.raises(PretokError, match=r"`chat_template: yours` \(train.yaml, line 5\). There is no yours.jinja"):
+        converted(project, {**config, "chat_template": "yours"}, "--templates", given)
+    converted(project, {**config, "chat_template": "mine"}, "--templates", given)
     assert built(project) == [("^Hi$^Yo$", "Yo$")]
+
+
+def test_templates_is_refused_where_it_would_do_nothing(project):
+    project.write("a.jsonl", ["ab"])
+    (project.folder / "c.yaml").write_text("model_name_or_path: bytes")
+    for arguments in ([], ["--from", "a.jsonl"], ["--from", "c.yaml"]):
+        with pytest.raises(PretokError, match="--templates goes with"):
+            init(*arguments, "--templates", ".")
+
+
+def ids(project):
+    return [row["input_ids"] for row in rows_of(project.build()["all"])]
+
+
+def test_axolotls_chatml_adds_no_token(project):
+    recipe = axolotl(project, [{"messages": CHAT}], {"type": "chat_template"}, chat_template="chatml")
+    assert "add_tokens" not in recipe["tokenizer"]
+    assert ids(project) == [[*b"<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nYo<|im_end|>\n"]]
+
+
+def test_new_tokens_get_their_ids_in_axolotls_order(project):
+    special = {"additional_special_tokens": ["<a>"], "unk_token": "<u>", "eos_token": "<e>", "bos_token": "<b>"}
+    axolotl(project, ["<b><u><t><a>"], {"type": "completion"}, tokens=["<t>"], special_tokens=special)
+    assert ids(project) == [[260, 262, 263, 264, 261]]
+
+
+def test_llamafactorys_chatml_adds_its_closing_marker_first(project):
+    llamafactory(project, ALPACA[1:], {}, template="chatml", add_tokens="<t>")
+    end, start = 261, 262
+    assert ids(project) == [[start, *b"user\nHi", end, 10, start, *b"assistant\nYo", end, 10]]
+
+
+def test_llamafactorys_pretraining_has_the_templates_eos_and_the_cut(project):
+    settings = {"stage": "pt", "packing": False, "cutoff_len": 3, "template": "chatml"}
+    llamafactory(project, ["abcde", "f"], {"columns": {"prompt": "text"}}, **settings)
+    assert sorted(ids(project)) == [[*b"abc"], [*b"f", 260]]
+    assert "Not carried over" not in project.said
+
+
+def test_llamafactorys_pretraining_lists_another_templates_eos_and_its_joining(project):
+    llamafactory(project, ["a"], {"columns": {"prompt": "text"}}, stage="pt", template="llama3")
+    assert "`template: llama3` (train.yaml, line 4). Texts end with the tokenizer's own EOS" in project.said
+    assert "`stage: pt` (train.yaml, line 3). pretok joins all the texts" in project.said
+
+
+def test_a_folder_on_the_hub_gives_only_the_split_that_llamafactory_loads(project):
+    names = ("en/train", "en/validation", "en/test", "de/train", "train")
+    entry = {"hf_hub_url": "acme/notes", "columns": {"prompt": "text"}}
+    info = {name: {**entry, "folder": name} for name in ("en", "de")}
+    info["held"] = {**info["en"], "split": "validation"}
+    project.write("data/dataset_info.json", [info])
+    config = {"model_name_or_path": "bytes", "dataset": "en,de", "eval_dataset": "held"}
+    converted(project, {**config, "stage": "pt", "packing": False})
+    with StandInHub() as hub:
+        hub.push("acme/notes", {f"{name}.jsonl": json.dumps({"text": name}).encode() for name in names})
+        project.recipe["storage_options"] = hub.storage_options
+        mixture = project.build()["all"]
+    assert {split: sorted(texts_of(rows_of(mixture, split))) for split in mixture.splits} == {
+        "train": ["de/train$", "en/train$"],
+        "validation": ["en/validation$"],
+    }
 
 
 def test_llamafactory_interleaves_and_evaluates(project):

@@ -1,11 +1,11 @@
 """An axolotl config to the keys of a recipe."""
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from pretok_dagster.cli.converting.axolotl_types import WRITTEN_OUT_TEMPLATES, options_for
+from pretok_dagster.cli.converting.axolotl_templates import choose_template
+from pretok_dagster.cli.converting.axolotl_types import options_for
 from pretok_dagster.cli.converting.conversion import Conversion
 from pretok_dagster.cli.converting.places import Place, Places, is_text_file, split_of
 from pretok_dagster.cli.converting.settings import Settings
@@ -22,11 +22,10 @@ _FAMILIES = {
 }
 _OVERLONG = {"drop": "drop", "truncate": "truncate", "raise": "fail"}
 _BUILDERS = ("json", "csv", "parquet", "arrow", "text")
-_TEMPLATE_FILE = "chat_template.jinja"
-_FALLBACK = "tokenizer_default_fallback_"
+_MOST_ROWS_OF_A_TEXT = 64
 _READS_ALL = "axolotl streams only what `max_steps` needs, but pretok reads it all. Cap a large source with `take`."
 _NOT_CARRIED = {
-    "pretraining_dataset": _READS_ALL,
+    "pretraining_dataset": f"{_READS_ALL} Its texts are cut into rows that neither overlap nor join.",
     "streaming": _READS_ALL,
     "processor_type": "Only text is tokenized. A record with an image or a sound is a bad row.",
     "tokenizer_use_mistral_common": "pretok uses `transformers` and a Jinja chat template, whose ids may differ.",
@@ -59,7 +58,7 @@ def convert(config: Settings, places: Places) -> Conversion:
                 if options["kind"] in ("chat", "prompt") or options.get("as_chat"):
                     with_turns.append(dataset)
     conversion.require_training_data(config, "datasets")
-    _template(config, with_turns, conversion)
+    choose_template(config, with_turns, conversion)
     _mixture(config, conversion)
     conversion.leave_given(config, _NOT_CARRIED)
     method = "reward_model" if config.get("reward_model") else config.text("rl")
@@ -69,18 +68,23 @@ def convert(config: Settings, places: Places) -> Conversion:
 
 def _tokenizer(config: Settings, conversion: Conversion) -> None:
     conversion.name_tokenizer(config, ("tokenizer_config", "base_model_config", "base_model"), "revision_of_model")
+    if config.text("tokenizer_type", "AutoTokenizer") != "AutoTokenizer":
+        conversion.leave(config, "tokenizer_type", "pretok loads the class that `AutoTokenizer` chooses.")
     special = config.section("special_tokens")
-    for key in ("eos_token", "pad_token"):
+    # In axolotl's order, which decides the ids of new tokens.
+    for key in ("bos_token", "eos_token", "pad_token", "unk_token"):
         if token := special.text(key):
-            conversion.tokenizer[key] = token
             conversion.add_tokens([token])
+            if key in ("eos_token", "pad_token"):
+                conversion.tokenizer[key] = token
+            else:
+                conversion.leave(special, key, "The token is added, but the tokenizer's own keeps this role.")
     if isinstance(config.get("tokens"), dict):
         conversion.leave(config, "tokens", "Expected a list of tokens.")
     else:
         conversion.add_tokens(config.texts("tokens"))
     conversion.add_tokens(special.texts("additional_special_tokens"))
-    for key in special.unasked():
-        conversion.leave(special, key, "The tokenizer's own is used.")
+    conversion.leave_unasked(special)
 
 
 def _add_dataset(
@@ -89,6 +93,13 @@ def _add_dataset(
     options = options_for(dataset, family, conversion)
     if config.get("train_on_inputs") and options["kind"] in ("chat", "prompt_completion"):
         options["train_on"] = "all"
+        if options["kind"] == "chat":
+            conversion.leave(config, "train_on_inputs", "pretok also trains the header of each turn.")
+    if options["kind"] == "chat" and not config.get("eot_tokens"):
+        why = "Without it, axolotl trains the marker that closes a reply only if that is EOS. pretok always trains it."
+        conversion.leave(config, "eot_tokens", why)
+    if dataset.get("type") == "completion":
+        options["max_document_tokens"] = _MOST_ROWS_OF_A_TEXT * _sequence_len(config)
     if (arguments := config.section("chat_template_kwargs").values) and options["kind"] in ("chat", *FAMILY_COLUMNS):
         options["template_args"] = dict(arguments)
     split, take = split_of(dataset)
@@ -154,62 +165,14 @@ def _has_splits(folder: Path, split: str) -> bool:
     return os.path.isfile(folder / "README.md") or any(named)
 
 
-def _template(config: Settings, with_turns: list[Settings], conversion: Conversion) -> None:
-    """A recipe has one chat template: that of the first dataset with turns."""
-    choices = [_choice(config, dataset) for dataset in with_turns]
-    if not choices:
-        return
-    settings, key, name = choices[0]
-    for other in choices[1:]:
-        if other[2] != name:
-            conversion.leave(other[0], other[1], "A recipe has one chat template, which is the first dataset's.")
-    if key == "chat_template_jinja":
-        if "{" in name:
-            conversion.use_template(_TEMPLATE_FILE, name)
-        else:
-            conversion.tokenizer["chat_template"] = conversion.places.written(name)
-    elif name.startswith(_FALLBACK):
-        conversion.leave(settings, key, "The tokenizer's own template is used. If it has none, set `chat_template`.")
-    elif name != "tokenizer_default":
-        if (text := _installed_template(name)) is not None:
-            conversion.use_template(f"{name}.jinja", text)
-        elif name == "chatml":
-            conversion.use_chatml()
-        else:
-            why = (
-                "The tokenizer's own template is used, since axolotl is not installed here. For axolotl's, name a copy "
-                f"of its utils/chat_templates/templates/{name}.jinja as the tokenizer's `chat_template`."
-            )
-            conversion.leave(settings, key, why)
-
-
-def _choice(config: Settings, dataset: Settings) -> tuple[Settings, str, str]:
-    """The setting that decides the dataset's template, and its value."""
-    if (module := dataset.text("type").partition(".")[0]) in WRITTEN_OUT_TEMPLATES:
-        return dataset, "type", module
-    for settings in (dataset, config):
-        name = settings.text("chat_template")
-        if name in ("", "jinja") and (jinja := settings.text("chat_template_jinja")):
-            return settings, "chat_template_jinja", jinja
-        # axolotl gives the tokenizer the config's template, so that is a dataset's default.
-        if name and (name != "tokenizer_default" or settings is config):
-            return settings, "chat_template", name
-    return config, "chat_template", "tokenizer_default"
-
-
-def _installed_template(name: str) -> str | None:
-    """Read from the package's folder. Importing axolotl would load torch."""
-    spec = find_spec("axolotl") if name.isidentifier() else None
-    for folder in (spec and spec.submodule_search_locations) or ():
-        if (file := Path(folder, "utils/chat_templates/templates", f"{name}.jinja")).is_file():
-            return file.read_text("utf-8")
-    return None
+def _sequence_len(config: Settings) -> int:
+    return int(config.number("sequence_len", 512))
 
 
 def _mixture(config: Settings, conversion: Conversion) -> None:
     mixture = conversion.mixture
     mixture["sources"] = list(conversion.sources)
-    mixture["sequence_len"] = int(config.number("sequence_len", 512))
+    mixture["sequence_len"] = _sequence_len(config)
     overlong = _OVERLONG.get(config.text("excess_length_strategy", "drop"))
     if not overlong or (overlong == "truncate" and conversion.family == "prompt"):
         conversion.leave(config, "excess_length_strategy", "Records that are too long are dropped.")

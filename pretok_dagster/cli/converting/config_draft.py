@@ -57,9 +57,9 @@ def config_at(given: str) -> Settings | None:
 class ConfigDraft:
     """As `Draft`. `after` tells how to point the trainer at the result. `tokenizer` goes before the config's."""
 
-    def __init__(self, config: Settings, recipe: Path, tokenizer: str | None) -> None:
+    def __init__(self, config: Settings, recipe: Path, tokenizer: str | None, templates: Path | None) -> None:
         self._recipe = recipe
-        self._conversion = conversion = convert(config, recipe, tokenizer)
+        self._conversion = conversion = convert(config, recipe, tokenizer, templates)
         self.warnings = [
             f"The recipe holds no secret. Before you build, set {variable} to {MEANINGS[variable]}."
             for variable in sorted(conversion.places.variables)
@@ -118,13 +118,15 @@ class ConfigDraft:
         return [sample for sample in samples_of([one for one in files if one in chosen]).values() if sample.kept]
 
 
-def convert(config: Settings, recipe: Path, tokenizer: str | None = None) -> Conversion:
+def convert(config: Settings, recipe: Path, tokenizer: str | None = None, templates: Path | None = None) -> Conversion:
     """Raises `DataError` unless the result is a recipe that loads."""
     converter = next(converter for key, converter in _CONVERTERS.items() if key in config.values)
+    if templates and converter is not axolotl.convert:
+        raise DataError("--templates goes with a config of axolotl: LLaMA-Factory's templates are Python.")
     if tokenizer:
         config.values.update(tokenizer_config=tokenizer, model=tokenizer, revision_of_model=None, model_revision=None)
     try:
-        conversion = converter(config, Places(config.file, recipe))
+        conversion = converter(config, Places(config.file, recipe, templates))
         text = recipe_text(conversion)
         for variable in conversion.places.variables:
             text = text.replace(f"${{{variable}}}", "secret")
@@ -147,5 +149,5 @@ def recipe_text(conversion: Conversion) -> str:
 
 
 def _summary(keys: dict[str, Any]) -> str:
-    """A template is too long for a line."""
-    return flow({key: value for key, value in keys.items() if key != "prompt_template"})
+    """Without a template, which is too long for a line, or the key that every source has."""
+    return flow({key: value for key, value in keys.items() if key not in ("prompt_template", "special_token_text")})

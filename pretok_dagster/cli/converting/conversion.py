@@ -9,7 +9,6 @@ from typing import Any
 
 from pretok_dagster.cli.converting.places import Place, Places
 from pretok_dagster.cli.converting.settings import Settings, Unconvertible
-from pretok_dagster.cli.guessing.trial import CHATML, CHATML_TOKENS
 from pretok_dagster.core.families import FAMILY_COLUMNS
 
 MIXTURE = "all"
@@ -46,6 +45,9 @@ class Conversion:
         while name in ("tokenizer", MIXTURE, *self.sources):
             name = f"{stem}_{(number := number + 1)}"
         self.sources[name] = {"kind": options["kind"], **place.keys, **options}
+        if options["kind"] != "pretokenized":
+            # Both trainers take the text of a special token for that token, wherever it stands.
+            self.sources[name]["special_token_text"] = "parse"
         self.splits[name] = place.split
         return name
 
@@ -90,10 +92,6 @@ class Conversion:
     def use_template(self, name: str, text: str) -> None:
         self.files[name] = text
         self.tokenizer["chat_template"] = name
-
-    def use_chatml(self) -> None:
-        self.use_template(CHATML.name, CHATML.read_text("utf-8"))
-        self.add_tokens(CHATML_TOKENS)
 
     def name_tokenizer(self, config: Settings, keys: tuple[str, ...], revision_key: str) -> None:
         """By the first of `keys` that is given."""

@@ -9,11 +9,19 @@ from pretok_dagster.cli.converting.places import Place, Places, is_text_file
 from pretok_dagster.cli.converting.settings import Settings
 from pretok_dagster.cli.converting.trainer_lines import llamafactory_lines
 from pretok_dagster.cli.guessing.paths import name_for
+from pretok_dagster.cli.guessing.trial import CHATML
 
 _KINDS = {"pt": "text", "sft": "chat", "dpo": "preference", "rm": "preference", "kto": "feedback"}
 _UNTIL = {"interleave_under": "first_exhausted", "interleave_over": "all_exhausted"}
 _INFO = "dataset_info.json"
+_CHATML_TOKENS = ["<|im_end|>", "<|im_start|>"]
+"""In the order in which its template adds them, after the config's own. The first becomes EOS."""
+_JOINED_TEXTS = (
+    "pretok joins all the texts after its shuffle. LLaMA-Factory joins each batch, drops what is left over, and puts "
+    "BOS, if the tokenizer adds one, over each row's first token and not before each text."
+)
 _NOT_CARRIED = {
+    "split_special_tokens": "Set `special_token_text: plain` on the sources. A template's own tokens stay whole.",
     "streaming": "pretok reads all the data. Cap a large source with `take`.",
     "default_system": "Write it into a `chat_template`, or add it with a `transform`.",
     "tool_format": "The chat template decides how tools and calls are written.",
@@ -41,8 +49,7 @@ def convert(config: Settings, places: Places) -> Conversion:
                 conversion.leave_unasked(dataset)
                 positions[conversion.add_source(name, place, options)] = position
     conversion.require_training_data(config, datasets_key)
-    if stage != "pt":
-        _template(config, conversion)
+    _template(config, stage == "pt", conversion)
     _mixture(config, positions, conversion)
     conversion.leave_given(config, _NOT_CARRIED)
     conversion.trainer_lines = llamafactory_lines(conversion, stage, is_v1)
@@ -95,6 +102,8 @@ def _source(
             options["take"] = min(take, most)
         else:
             conversion.leave(config, "max_samples", "A source has one `take`, which is its share of a split.")
+    if options["kind"] == "text" and config.get("packing") is False:
+        options["max_document_tokens"] = _cutoff_len(config)
     if options["kind"] == "chat" and (config.get("train_on_prompt") or config.get("mask_history")):
         options["train_on"] = "all" if config.get("train_on_prompt") else "last"
     if options["kind"] != "text" and config.get("enable_thinking") is False:
@@ -102,13 +111,29 @@ def _source(
     return place, options
 
 
-def _template(config: Settings, conversion: Conversion) -> None:
-    """Its templates are Python, so none can be copied."""
-    if config.text("template") == "chatml":
-        conversion.use_chatml()
-    elif config.text("template"):
+def _template(config: Settings, is_pretraining: bool, conversion: Conversion) -> None:
+    """Its templates are Python, so none can be copied. One may also add tokens, and replace EOS."""
+    name = config.text("template")
+    if name == "chatml":
+        conversion.add_tokens(_CHATML_TOKENS)
+        conversion.tokenizer["eos_token"] = _CHATML_TOKENS[0]
+        if not is_pretraining:
+            conversion.use_template(CHATML.name, CHATML.read_text("utf-8"))
+            why = (
+                "LLaMA-Factory also trains the line break after a reply, and writes tools and calls in words of its "
+                "own. The rest is carried over."
+            )
+            conversion.leave(config, "template", why)
+    elif not is_pretraining:
         why = "The tokenizer's own chat template is used, which may differ. Look at `pretok show all`."
         conversion.leave(config, "template", why)
+    elif name:
+        why = "Texts end with the tokenizer's own EOS, which a template may replace. If so, set `eos_token`."
+        conversion.leave(config, "template", why)
+
+
+def _cutoff_len(config: Settings) -> int:
+    return int(config.number("cutoff_len", 2048))
 
 
 def _mixture(config: Settings, positions: dict[str, int], conversion: Conversion) -> None:
@@ -125,9 +150,11 @@ def _mixture(config: Settings, positions: dict[str, int], conversion: Conversion
         mixture.update(weight_by="documents", until=_UNTIL[strategy])
     elif strategy != "concat":
         conversion.leave(config, "mix_strategy", "Every record is taken once, and all are shuffled together.")
-    mixture["sequence_len"] = int(config.number("cutoff_len", 2048))
+    mixture["sequence_len"] = _cutoff_len(config)
     if config.text("stage") == "pt":
         mixture["layout"] = "unpadded" if config.get("packing") is False else "concat"
+        if mixture["layout"] == "concat":
+            conversion.leave(config, "stage", _JOINED_TEXTS)
     else:
         mixture["overlong"] = "truncate"
         why = "It is `sequence_len`. pretok cuts a longer record at its end, and never shortens its prompt."

@@ -26,10 +26,8 @@ def place_of(dataset: Settings, folder: str, is_held_out: bool, conversion: Conv
         if dataset.get(key) and not dataset.get("hf_hub_url"):
             raise dataset.refusal(key, "pretok cannot read it there. Save the data as files, and give a `file_name`.")
     if name := dataset.text("hf_hub_url"):
-        if inner := dataset.text("folder"):
-            return places.of_files([f"hf://datasets/{name}/{inner}"], is_held_out)
-        keys = {"dataset": name, "config": dataset.text("subset"), "split": split_of(dataset)[0]}
-        return places.of_hub(dataset, keys, is_held_out)
+        keys = {"dataset": name, "config": dataset.text("subset"), "data_dir": dataset.text("folder")}
+        return places.of_hub(dataset, {**keys, "split": split_of(dataset)[0]}, is_held_out)
     if url := dataset.text("cloud_file_name"):
         return places.of_files([url], is_held_out)
     if not (name := dataset.text("file_name")):

@@ -26,9 +26,11 @@ class Places:
     """A trainer reads relative paths from where it is run: the current folder, the config's, or one above that.
 
     `missing` has the local paths that were not found, and `variables` those that stand for secrets in URLs.
+    `templates` is where the user says that axolotl's chat templates are.
     """
 
-    def __init__(self, config: Path, recipe: Path) -> None:
+    def __init__(self, config: Path, recipe: Path, templates: Path | None = None) -> None:
+        self.templates = templates
         self._starts = [Path.cwd(), *config.parents]
         self._folder = recipe.parent
         self.missing: list[str] = []

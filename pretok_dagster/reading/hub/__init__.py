@@ -68,7 +68,7 @@ class _Dataset:
     def in_folder(self) -> dict[str, list[HubFile]]:
         self._check_folder()
         with self._explained():
-            layout = layout_of_folder(Path(self.folder.url), self._hub.config)
+            layout = layout_of_folder(Path(self.folder.url), self._hub.config, self._hub.data_dir)
         root = os.path.realpath(self.folder.url)
 
         def file_at(path: str) -> HubFile:
@@ -95,6 +95,7 @@ class _Dataset:
     def _pin(self, lock: Lock) -> _Pinned:
         hub = self._hub
         key = hub.dataset + (f":{hub.config}" if hub.config else "") + (f"@{hub.revision}" if hub.revision else "")
+        key += f" in {hub.data_dir}" if hub.data_dir else ""
         try:
             pinned = _Pinned.model_validate(lock.pin("datasets", key, lambda: self._ask_hub(hub.revision)))
         except ValidationError:
@@ -113,7 +114,7 @@ class _Dataset:
         with self._explained():
             snapshot = Snapshot.of_revision(self._hub.dataset, revision, options)
             files = {file.path: file for file in snapshot.files()}
-            layout = layout_of_snapshot(snapshot, list(files.values()), self._hub.config, self._hub.revision or "")
+            layout = layout_of_snapshot(snapshot, list(files.values()), self._hub)
         splits = {split: [files[path] for path in paths] for split, paths in layout.splits.items()}
         pinned = _Pinned(dataset=snapshot.dataset, commit=snapshot.commit, splits=splits, settings=layout.settings)
         return pinned.model_dump()

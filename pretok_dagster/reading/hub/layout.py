@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pretok_dagster.io.retries import with_retries
 from pretok_dagster.reading.hub.client import RepositoryFile, Snapshot
+from pretok_dagster.recipe.sources.base import Hub
 
 PARQUET_BRANCH = "refs/convert/parquet"
 _CONVERTED = re.compile(r"(?P<config>[^/]+)/(?P<partial>partial-)?(?P<split>[^/-]+)(-part\d+)?/\d{4}\.parquet")
@@ -42,14 +43,14 @@ def is_partial(path: str) -> bool:
     return bool(converted and converted["partial"])
 
 
-def layout_of_snapshot(snapshot: Snapshot, files: list[RepositoryFile], config: str | None, revision: str) -> Layout:
+def layout_of_snapshot(snapshot: Snapshot, files: list[RepositoryFile], hub: Hub) -> Layout:
     """`datasets` is shown a folder with the card and an empty file for each of the others.
 
     Given the id, it would ask the Hub about each pattern, report the use to another host, and know no `endpoint`.
     """
     paths = [file.path for file in files]
-    data_dir = None
-    if copies := _parquet_copies(paths, revision):
+    config, data_dir = hub.config, hub.data_dir
+    if not data_dir and (copies := _parquet_copies(paths, hub.revision or "")):
         data_dir = _chosen_config(sorted({path.partition("/")[0] for path in copies}), config)
         if layout := _layout_of_copies([path for path in copies if path.startswith(f"{data_dir}/")]):
             return layout

@@ -97,6 +97,8 @@ class Hub(Section):
     """The dataset's id, or its folder."""
     config: Text | None = None
     """Which of its configurations (subsets) to read. Default: the dataset's own default."""
+    data_dir: Text | None = None
+    """A folder within the dataset, as in `load_dataset`. Only its files are read, and their names give the splits."""
     split: Split | None = None
     """The one split to read. Without it a source reads every split, and an eval reads `test`."""
     revision: Text | None = None
