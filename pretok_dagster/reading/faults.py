@@ -11,11 +11,19 @@ from pretok_dagster.io.retries import is_missing
 FETCH_AGAIN = "Download or write the file again."
 
 
-class NoFiles(DataError):
+class FileFault(DataError):
+    """A fault of one file, or of the way to it. `file` is its name, where that is known."""
+
+    def __init__(self, message: str, file: str | None = None) -> None:
+        super().__init__(message)
+        self.file = file
+
+
+class NoFiles(FileFault):
     """An entry of `files` matches no data file. Unlike other faults, this one ends when a file arrives."""
 
 
-class Unreachable(DataError):
+class Unreachable(FileFault):
     """The way to a file failed, not its content, so the same run may succeed later."""
 
 
@@ -45,7 +53,7 @@ def changed() -> BadFile:
 
 
 @contextmanager
-def blaming(name: str, if_missing: type[DataError] = Unreachable) -> Iterator[None]:
+def blaming(name: str, if_missing: type[FileFault] = Unreachable) -> Iterator[None]:
     """Turn a fault of a file, or of the way to it, into a `DataError` that begins with its name."""
     try:
         yield
@@ -53,11 +61,12 @@ def blaming(name: str, if_missing: type[DataError] = Unreachable) -> Iterator[No
         raise
     except BadFile as fault:
         place = name if fault.line is None else f"{name}, line {fault.line}"
-        raise DataError(printable(f"{place}: {fault.detail}")) from None
+        raise FileFault(printable(f"{place}: {fault.detail}"), name) from None
     except MemoryError:
-        raise DataError(printable(f"{name}: memory ran out while reading it. Write it in smaller parts.")) from None
+        said = f"{name}: memory ran out while reading it. Write it in smaller parts."
+        raise FileFault(printable(said), name) from None
     except Exception as error:
         if not is_access_fault(error):
             raise
         kind = if_missing if is_missing(error) else Unreachable
-        raise_alone(kind(printable(f"{name}: {explain_access_fault(error)}")))
+        raise_alone(kind(printable(f"{name}: {explain_access_fault(error)}"), name))

@@ -1,7 +1,7 @@
 """Why one version of an output differs from another, in the recipe's own words."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pretok_dagster.core.output_names import plain_name
@@ -20,8 +20,13 @@ _TOKENIZER_PARTS = {
 }
 
 
-def changes(before: Manifest, after: Basis, files: tuple[list[Entry], list[Entry]] | None = None) -> list[str]:
-    """Empty if the key is the same. Of two listings, `files` has the old and the new with their bundles opened."""
+def changes(
+    before: Manifest, after: Basis, files: tuple[list[Entry], list[Entry]] | None = None, of_files: Sequence[str] = ()
+) -> list[str]:
+    """Empty if the key is the same. Of two listings, `files` has the old and the new with their bundles opened.
+
+    Of what is made from a listing, `of_files` says how that has changed.
+    """
     old, new = before.basis.settings, after.settings
     if before.kind == "raw":
         found = list(_file_changes(*(files or ([Entry(**file) for file in one["files"]] for one in (old, new)))))
@@ -32,15 +37,16 @@ def changes(before: Manifest, after: Basis, files: tuple[list[Entry], list[Entry
         found += [f"{path} changed" for path, now in new["code"].items() if old["code"].get(path, now) != now]
         if not found and old["transform"] != new["transform"]:
             found.append("it imports or reads other files, or a variable in `transform_args` changed")
-    for name, key in after.inputs.items():
-        if before.basis.inputs.get(name, key) != key:
-            described = {
-                TOKENIZER: "the tokenizer",
-                raw_name(before.subject): "its files",
-                records_name(before.subject): "its transformed records",
-                curated_name(before.name): "its curation",
-            }
-            found.append(f"{described.get(plain_name(name), repr(name))} changed")
+    described = {
+        TOKENIZER: "the tokenizer",
+        records_name(before.subject): "its transformed records",
+        curated_name(before.name): "its curation",
+    }
+    inputs = [name for name, key in after.inputs.items() if before.basis.inputs.get(name, key) != key]
+    raw = raw_name(before.subject)
+    found += [f"{described.get(plain_name(name), repr(name))} changed" for name in inputs if name != raw]
+    if raw in inputs:
+        found += of_files or ["its files changed"]
     if not found and records_name(before.subject) in after.inputs and before.basis.shards != after.shards:
         found.append("its transformed records were lost, and may come out differently")
     if not found and before.basis.shards != after.shards:

@@ -16,6 +16,7 @@ from pretok_dagster.reading.bundles import Bundle
 from pretok_dagster.reading.fingerprint import content_of, hashes_of
 from pretok_dagster.reading.listing import Listing, list_source
 from pretok_dagster.reading.raw_file import RawFile
+from pretok_dagster.reading.signatures import PINNED
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.stripes import Stripe, count_records, first_records, read_options
 from pretok_dagster.steps.settling import Settled, is_settled, settle
@@ -30,6 +31,8 @@ _HASHING_COST = 1 / 1024
 """Of a local byte, against tokenizing it."""
 _OPENING_COST = 256
 """Of a file, in the same bytes."""
+_GLANCE_COST = 2**16
+"""The most that a glance hashes of a source: 64 MiB, or 256 small files."""
 
 
 class _Hashes(Versioned):
@@ -103,6 +106,27 @@ def new_files(workspace: Workspace, source: str) -> list[RawFile]:
     return [file for file in _listing(workspace, source).files if not remembered.knows(file)]
 
 
+def settled_files(workspace: Workspace, source: str) -> Settled:
+    """Reads none of them. A file that a run has already taken just as it is need not settle again."""
+
+    def look() -> Settled:
+        files, remembered = _listing(workspace, source).files, _remembered(workspace, source)
+        return settle(
+            workspace, source, files, lambda file: is_settled(file, workspace.settle) or remembered.knows(file)
+        )
+
+    return workspace.once(f"settled files of {source}", look)
+
+
+def too_costly_to_hash(workspace: Workspace, source: str) -> list[RawFile]:
+    """The files that `inventory` would have to read, unless they are few, small and on this machine."""
+    remembered = _remembered(workspace, source)
+    ready = settled_files(workspace, source).ready
+    unknown = [file for file in ready if not remembered.knows(file) and not file.signature.startswith(PINNED)]
+    is_cheap = all(file.location.is_local for file in unknown) and sum(map(_hashing_cost, unknown)) <= _GLANCE_COST
+    return [] if is_cheap else unknown
+
+
 def hashed_signatures(workspace: Workspace, source: str) -> dict[str, str]:
     """By name, the signature that each file had when a run last took it."""
     return {name: signature for name, (signature, _) in _remembered(workspace, source).files.items()}
@@ -125,11 +149,7 @@ def _take(workspace: Workspace, source: str) -> Inventory:
     listing = _listing(workspace, source)
     if workspace.limit is not None:
         return Inventory(listing, _first_files(workspace, source, listing.files, workspace.limit))
-    # A file that a run has already taken just as it is need not settle again.
-    remembered = _remembered(workspace, source)
-    settled = settle(
-        workspace, source, listing.files, lambda file: is_settled(file, workspace.settle) or remembered.knows(file)
-    )
+    settled = settled_files(workspace, source)
     if names := [file.name for file in settled.changing]:
         said = "is still changing, and waits" if len(names) == 1 else "are still changing, and wait"
         workspace.observer.info(f"{some_of(names)} {said} for a later run.")

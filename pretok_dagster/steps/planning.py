@@ -1,10 +1,17 @@
-"""What a build would do, and why. Planning reads changed files to hash them, and writes nothing to the store."""
+"""What a build would do, and why: the one answer behind `pretok plan`, the UI's flags and the sensor.
+
+Planning runs none of the user's code, and writes nothing to the store.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
+from pretok_dagster.core.errors import PretokError
+from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.steps.changes import changes
 from pretok_dagster.steps.graph import steps_of
+from pretok_dagster.steps.inventory import hashed_signatures, too_costly_to_hash
 from pretok_dagster.steps.raw import RawStep
 from pretok_dagster.steps.records import RecordsStep
 from pretok_dagster.steps.sharding import Sharder
@@ -16,59 +23,113 @@ from pretok_dagster.store.output_manifests import entries_of
 from pretok_dagster.store.raw import Entry, raw_name
 from pretok_dagster.store.versions import TOKENIZER
 
+Action = Literal["keep", "restore", "build", "stop", "unknown"]
+
 
 @dataclass(frozen=True)
 class Intent:
-    """`action` is `keep` for the current version, `restore` for an earlier one that fits again, or `build`."""
+    """`action` is `keep` for the current version, `restore` for an earlier one that fits again, or `build`.
+
+    A glance also has `stop`, with its `fault`, and `unknown`, where only reading the files could tell.
+    `manifest` is what the step would pass on, where that is known.
+    """
 
     step: Step
-    action: str
+    action: Action
     reasons: list[str]
+    manifest: Manifest | None = None
+    fault: PretokError | None = None
     to_tokenize: list[Entry] = field(default_factory=list)
     to_transform: list[Entry] = field(default_factory=list)
 
+    @property
+    def is_due(self) -> bool:
+        return self.action not in ("keep", "unknown")
+
 
 def plan(workspace: Workspace, names: Sequence[str] = ()) -> Iterator[Intent]:
-    """One for each step. What changed among a source's files is told with the source."""
+    """Reads changed files to hash them, and raises the first fault that a build would meet.
+
+    What changed among a source's files is told with the source. Its listing is told only if nothing else changes.
+    """
+    intents: dict[str, Intent] = {}
     manifests: dict[str, Manifest] = {}
-    reasons: dict[str, list[str]] = {}
     tokenized: set[str] = set()
+    told: set[str] = set()
     for name, step in steps_of(workspace.recipe, names).items():
-        current = workspace.versions(name).current()
-        found = step.reusable(workspace, step.key(workspace, manifests))
-        manifests[name] = after = found or step.foresee(workspace, manifests)
-        if found and current and found.version == current.version:
-            reasons[name], action = [], "keep"
-        else:
-            reasons[name], action = _reasons(workspace, step, current, after), "restore" if found else "build"
-        said = [reason for reason in reasons[name] if reason != "its files changed"]
-        if said != reasons[name]:
-            said += reasons[raw_name(step.subject)] or ["its files changed"]
-        if isinstance(step, RecordsStep):
-            yield Intent(step, action, said, to_transform=[] if found else step.to_transform(workspace, manifests))
-        elif isinstance(step, SourceStep):
-            yield Intent(
-                step,
-                action,
-                said,
-                [] if found else _to_tokenize(workspace, step.subject, step.own(manifests), tokenized),
-            )
-        elif step.kind != "raw":
-            yield Intent(step, action, reasons[name])
+        intents[name] = intent = _judge(workspace, step, intents, manifests)
+        if intent.action == "build":
+            manifests[name] = step.foresee(workspace, manifests)
+            if isinstance(step, RecordsStep):
+                intent = replace(intent, to_transform=step.to_transform(workspace, manifests))
+            elif isinstance(step, SourceStep):
+                intent = replace(intent, to_tokenize=_to_tokenize(workspace, step, manifests, tokenized))
+        elif intent.manifest:
+            manifests[name] = intent.manifest
+        if isinstance(step, SourceStep) and not intent.is_due and (raw := raw_name(step.subject)) not in told:
+            told.add(raw)
+            yield from [intents[raw]] if intents[raw].is_due else []
+        if step.kind != "raw":
+            yield intent
 
 
-def _reasons(workspace: Workspace, step: Step, current: Manifest | None, after: Manifest) -> list[str]:
+def glance(workspace: Workspace, steps: dict[str, Step]) -> dict[str, Intent]:
+    """The plan for each of `steps`, cheap enough to ask every few seconds. A fault stops only its own step.
+
+    It does not work out what new versions will hold, so it loads no tokenizer. It takes a large or remote file that
+    was written to as changed, where `plan` would hash it.
+    """
+    intents: dict[str, Intent] = {}
+    manifests: dict[str, Manifest] = {}
+    for name, step in steps.items():
+        unforeseen = [intents[need] for need in step.needs if need not in manifests]
+        try:
+            if due := [f"{need.step.name!r} is out of date" for need in unforeseen if need.is_due]:
+                intent = Intent(step, "build", due)
+            elif unforeseen:
+                intent = Intent(step, "unknown", [])
+            else:
+                intent = _of_unread_files(workspace, step) or _judge(workspace, step, intents, manifests)
+        except PretokError as fault:
+            intent = Intent(step, "stop", [printable(str(fault))], fault=fault)
+        intents[name] = intent
+        if intent.manifest:
+            manifests[name] = intent.manifest
+    return intents
+
+
+def _judge(workspace: Workspace, step: Step, earlier: dict[str, Intent], manifests: Inputs) -> Intent:
+    current, key = workspace.versions(step.name).current(), step.key(workspace, manifests)
+    found = step.reusable(workspace, key)
+    if found and current and found.version == current.version:
+        return Intent(step, "keep", [], found)
     if current is None:
-        return ["it has not been built"]
-    if current.key == after.key:
-        return step.missing_files(workspace, current)[:3] or ["`pretok verify` found it damaged"]
-    files = step.files_to_compare(workspace, current) if isinstance(step, RawStep) else None
-    return changes(current, after.basis, files) or ["its options changed"]
+        reasons = ["it has not been built"]
+    elif current.key == key:
+        reasons = step.missing_files(workspace, current)[:3] or ["`pretok verify` found it damaged"]
+        return Intent(step, "restore" if found else "build", reasons, found or current)
+    else:
+        files = step.files_to_compare(workspace, current) if isinstance(step, RawStep) else None
+        basis = found.basis if found else step.basis(workspace, step.own(manifests))
+        listing = earlier.get(raw_name(step.subject))
+        reasons = changes(current, basis, files, listing.reasons if listing else ()) or ["its options changed"]
+    return Intent(step, "restore" if found else "build", reasons, found)
 
 
-def _to_tokenize(workspace: Workspace, source: str, manifests: Inputs, tokenized: set[str]) -> list[Entry]:
+def _of_unread_files(workspace: Workspace, step: Step) -> Intent | None:
+    if step.kind != "raw" or not (unread := too_costly_to_hash(workspace, step.subject)):
+        return None
+    # A server that gives no ETag or date leaves a file's signature empty, whatever becomes of the file.
+    hashed = hashed_signatures(workspace, step.subject)
+    if names := [file.name for file in unread if hashed.get(file.name) != file.signature]:
+        return Intent(step, "build", [printable(f"new or rewritten: {some_of(names)}")])
+    return Intent(step, "unknown", [])
+
+
+def _to_tokenize(workspace: Workspace, step: Step, manifests: Inputs, tokenized: set[str]) -> list[Entry]:
     """Adds their keys to `tokenized`, since identical files share a shard."""
-    sharder, entries = Sharder(workspace, source, manifests[TOKENIZER]), entries_of(manifests[raw_name(source)])
+    inputs = step.own(manifests)
+    sharder, entries = Sharder(workspace, step.subject, inputs[TOKENIZER]), entries_of(inputs[raw_name(step.subject)])
     tokenized.update(sharder.existing(entries))
     missing = {key: entry for entry in entries if (key := sharder.key(entry)) not in tokenized}
     tokenized.update(missing)

@@ -3,7 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from pretok_dagster.steps.planning import plan
+from pretok_dagster import DataError
+from pretok_dagster.steps.graph import steps_of
+from pretok_dagster.steps.planning import glance, plan
 from pretok_dagster.steps.workspace import Workspace
 from tests.project import snapshot
 from tests.steps.test_reruns import CHANGES, prepare
@@ -73,3 +75,31 @@ def test_a_lost_shard_is_the_reason(built):
     _, [reason], files = intents(built)["other"]
     assert reason.endswith("is missing or damaged (the shard of other/0.jsonl)")
     assert files == ["other/0.jsonl"]
+
+
+def glanced(project):
+    recipe = project.save()
+    with closing(Workspace(recipe)) as workspace:
+        return {name: one.action for name, one in glance(workspace, steps_of(recipe)).items() if one.action != "keep"}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_glance_finds_the_same_work_as_the_plan(built, change):
+    CHANGES[change][0](built)
+    assert {name for name in glanced(built) if not name.endswith(".raw")} == set(intents(built))
+
+
+def test_a_glance_reads_no_large_file_and_a_fault_stops_only_its_own_step(built, monkeypatch):
+    monkeypatch.setattr("pretok_dagster.steps.inventory._GLANCE_COST", 0)
+    monkeypatch.delattr("pretok_dagster.steps.inventory.hashes_of")
+    built.write("web/new.jsonl", ["new"])
+    (built.folder / "other/0.jsonl").unlink()
+    assert glanced(built) == {"web.raw": "build", "web": "build", "other.raw": "stop", "other": "build", "mix": "build"}
+
+
+def test_a_listing_is_told_when_it_alone_changes(built):
+    (file := built.folder / "web/bad.jsonl").write_text("{broken\n")
+    with pytest.raises(DataError):
+        built.build()
+    file.unlink()
+    assert intents(built) == {"web.raw": ("restore", ["deleted file: web/bad.jsonl"], [])}
