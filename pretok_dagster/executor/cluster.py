@@ -19,6 +19,7 @@ from typing import Any
 from pretok_dagster.core.errors import BuildError, PretokError, RecipeError
 from pretok_dagster.core.safe_text import redact
 from pretok_dagster.executor.base import WORKER_ENVIRONMENT, Batch, Event, Executor, Progress
+from pretok_dagster.executor.same_code import code_checksum
 
 NO_WORKERS_SECONDS = 600
 _REPORT_SECONDS = 1.0
@@ -176,7 +177,7 @@ def _parcel(batch: Batch[Any, Any], key: str, versions: dict[str, str]) -> Calla
 
     The batch, which holds `storage_options`, is out of sight of Dask's logs and dashboard.
     """
-    sealed = pickle.dumps(batch)
+    sealed, code = pickle.dumps(batch), code_checksum()
 
     def open_and_run() -> bytes | str:
         from distributed import get_worker
@@ -188,8 +189,13 @@ def _parcel(batch: Batch[Any, Any], key: str, versions: dict[str, str]) -> Calla
             found = next((one.version for one in metadata.distributions(name=package)), None)
             if found != wanted:
                 return f"has {package} {found}, not {wanted}" if found else f"lacks {package} {wanted}"
-        from pretok_dagster.executor.cluster import _run_batch
-
+        try:
+            from pretok_dagster.executor.cluster import _run_batch
+            from pretok_dagster.executor.same_code import code_checksum
+        except ImportError as error:
+            return f"has other code of pretok than this machine: {error}"
+        if code_checksum() != code:
+            return f"has other code of pretok than this machine: {code_checksum()}, not {code}"
         return _run_batch(sealed, key)
 
     return open_and_run

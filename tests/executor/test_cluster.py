@@ -4,6 +4,7 @@ import gc
 import itertools
 import os
 import random
+import shutil
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -24,6 +25,7 @@ from tests.project import Project, rows_of, texts_of
 from tests.storage import servers
 from tests.storage.bucket import Bucket
 from tests.storage.proxy import DENY, HANG_UP, Proxy
+from tests.support import ROOT
 
 pytestmark = pytest.mark.cluster
 
@@ -294,4 +296,13 @@ def test_a_worker_with_another_version_is_refused(executor, dask, tmp_path):
     (other / "METADATA").write_text("Name: pretok-dagster\nVersion: 0.0.1\n")
     dask.add_workers(1, PYTHONPATH=str(other.parent))
     with pytest.raises(BuildError, match=r"A Dask worker has pretok-dagster 0\.0\.1, not "):
+        executor.map("Working", abs, [1], [1])
+
+
+def test_a_worker_with_other_code_is_refused_under_the_same_version(executor, dask, tmp_path):
+    other = shutil.copytree(ROOT / "pretok_dagster", tmp_path / "other/pretok_dagster")
+    with (other / "tokenizing/fim.py").open("a") as module:
+        module.write("_FILL = 0.5\n")
+    dask.add_workers(1, PYTHONPATH=str(other.parent))
+    with pytest.raises(BuildError, match="A Dask worker has other code of pretok than this machine"):
         executor.map("Working", abs, [1], [1])
