@@ -16,6 +16,17 @@ from pretok_dagster.tokenizing.shielding import map_strings
 CARD = "README.md"
 _MOST_FILES = 100
 _SECTIONS = {"source": "sources", "eval": "evals", "mixture": "mixtures"}
+_WITH_VARIABLES = ("name", "tokenized_with", "transform_args")
+"""A manifest has these keys as they were typed."""
+
+
+class _RecipeDumper(yaml.SafeDumper):
+    """Quotes all text but plain words, as a recipe types the others by rules of its own."""
+
+    def represent_data(self, data: Any) -> yaml.Node:
+        if isinstance(data, str) and not re.fullmatch(r"[A-Za-z_][\w./:-]*", data, re.ASCII):
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style='"')
+        return super().represent_data(data)
 
 
 def card(store: Folder, manifest: Manifest) -> str:
@@ -33,7 +44,7 @@ def card(store: Folder, manifest: Manifest) -> str:
         f"The {manifest.kind} `{manifest.name}` of the pretok recipe `{manifest.recipe}`, "
         f"version `{manifest.version}`. `manifest.json` has its checksums and its ledger.\n\n"
         f"| Split | Rows | Documents | Tokens | Trained tokens |\n|---|--:|--:|--:|--:|\n{rows}\n"
-        f"## Recipe\n\n{_block(_recipe(made_from, tokenizer))}\n"
+        f"## Recipe\n\n{_block(_recipe(made_from, tokenizer), _RecipeDumper)}\n"
         f"## Tokenizer\n\n{_block({**facts, **tokenizer.origin})}\n"
         f"## Inputs\n\n{_block({raw.name: _files(raw) for raw in made_from.values() if isinstance(raw, RawManifest)})}"
     )
@@ -49,14 +60,14 @@ def _front_matter(manifest: Manifest) -> str:
 
 
 def _recipe(made_from: dict[str, Manifest], tokenizer: Manifest) -> dict[str, Any]:
-    recipe = {TOKENIZER: made_from.get(TOKENIZER, tokenizer).basis.options}
+    recipe = {TOKENIZER: _as_written(made_from.get(TOKENIZER, tokenizer))}
     for manifest in reversed(made_from.values()):
         name, _, suffix = manifest.name.partition(".")
         if name == TOKENIZER and suffix:
-            recipe.setdefault("tokenizers", {})[suffix] = manifest.basis.options
+            recipe.setdefault("tokenizers", {})[suffix] = _as_written(manifest)
         if section := _SECTIONS.get(manifest.kind):
             origin = _origin(made_from[raw].of_kind(RawManifest)) if (raw := f"{name}.raw") in manifest.inputs else {}
-            options = dict(manifest.basis.options)
+            options = _as_written(manifest)
             if "same_documents_as" in options:
                 options = {key: value for key, value in options.items() if key not in INHERITED}
             elif section == "mixtures":
@@ -64,6 +75,19 @@ def _recipe(made_from: dict[str, Manifest], tokenizer: Manifest) -> dict[str, An
                 options["sources"] = list(sources) if None in sources.values() else sources
             recipe.setdefault(section, {})[name] = {**options, **origin}
     return recipe
+
+
+def _as_written(manifest: Manifest) -> dict[str, Any]:
+    """Its options as a recipe has them. A tokenizer's `markers` follow from the sources' `fim`, and are no key."""
+    options = {key: value for key, value in manifest.basis.options.items() if key != "markers"}
+    return {key: value if key in _WITH_VARIABLES else _escaped(value) for key, value in options.items()}
+
+
+def _escaped(value: Any) -> Any:
+    """So that no text is taken for a variable. Keys never are."""
+    if isinstance(value, dict):
+        return {key: _escaped(item) for key, item in value.items()}
+    return map_strings(value, lambda text: re.sub(r"\$\$\{|\$\{(?![{%])", r"$\g<0>", text))
 
 
 def _origin(raw: RawManifest) -> dict[str, Any]:
@@ -86,8 +110,8 @@ def _files(raw: RawManifest) -> dict[str, Any]:
     return {"version": raw.version, **revision, "file_count": sum(file.file_count for file in files), "files": listed}
 
 
-def _block(value: Any) -> str:
+def _block(value: Any, dumper: type[yaml.SafeDumper] = yaml.SafeDumper) -> str:
     """Users' text stays text: inside a fence that is longer than any in it."""
-    text = yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=116)
+    text = yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=116)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}yaml\n{text}{fence}\n"
