@@ -1,4 +1,7 @@
-"""A project with every layout and every way of selecting. `golden_rows.json` has what release 0.1.0 made of it."""
+"""A project with every layout and every way of selecting.
+
+`golden_rows.json` has what release 0.1.0 made of it, but for `packed_in_order`, which is that of 0.2.0.
+"""
 
 import hashlib
 import io

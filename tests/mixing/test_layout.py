@@ -30,6 +30,12 @@ def test_text_is_split_into_rows(project, layout, expected):
     assert project.manifest.ledger.tokens.dropped == ({"remainder": 1} if layout == "concat" else {})
 
 
+def test_packed_documents_keep_their_order_without_a_shuffle(project):
+    project.source("web", ["ab", "cde", "f", "", "g", "hijk", "l"])
+    rows = project.mix(["web"], sequence_len=5, layout="packed", shuffle=False)
+    assert texts_of(rows) == ["ab$", "cde$", "f$g$", "hijk$", "l$"]
+
+
 def test_padding_is_masked_by_position_so_the_real_eos_is_trained(project):
     project.source("web", ["a"])
     assert project.mix(["web"], sequence_len=4, layout="padded") == [

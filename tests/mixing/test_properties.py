@@ -75,7 +75,7 @@ def test_every_token_is_in_one_row_or_in_the_ledger(layout, texts, pairs, size, 
         assert len(stream) == len(whole) // size * size
         assert Counter(stream) <= Counter(whole) if shuffle else stream == whole[: len(stream)]
     else:
-        arrange = sorted if shuffle or layout == "packed" else list
+        arrange = sorted if shuffle else list
         assert arrange(slices_of(rows)) == arrange((tuple(ids), tuple(labels)) for ids, labels in expected)
 
 
