@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from pretok_dagster.core.errors import BAD_ROW, DataError
 from pretok_dagster.recipe.sources.base import Source, TrainingSource
+from pretok_dagster.records.limits import TOO_SLOW
 from pretok_dagster.store.places import Places
 
 
@@ -19,8 +20,11 @@ def line_of_fault(fault: object) -> int:
 
 
 def refuse_bad_rows(drops: pa.Table, places: Places, source: str, options: Source) -> None:
-    """Raise for the first bad row among `drops`, unless the source skips them."""
+    """Raise for the first bad row among `drops`, unless the source skips them. A slow template is never skipped."""
     reasons = drops["reason"].to_pylist()
+    if TOO_SLOW in reasons:
+        slow = drops.slice(reasons.index(TOO_SLOW), 1).to_pylist()[0]
+        raise BadRowFound(f"{places.of(slow['line'])}: {slow['detail']}", slow["line"])
     if options.skips_bad_rows or BAD_ROW not in reasons:
         return
     first = drops.slice(reasons.index(BAD_ROW), 1).to_pylist()[0]

@@ -8,7 +8,7 @@ from jinja2 import nodes
 from jinja2.runtime import Context
 from jinja2.visitor import NodeTransformer
 
-from pretok_dagster.core.errors import BadRow, RecipeError
+from pretok_dagster.core.errors import BadRow, Dropped, RecipeError
 
 MAX_SECONDS = 3.0
 """Of CPU time, for one render."""
@@ -24,8 +24,17 @@ _TAKE_A_WIDTH = {"batch", "center", "expandtabs", "indent", "ljust", "rjust", "s
 _MAY_GROW = (nodes.Add, nodes.Concat, nodes.Call, nodes.Filter)
 
 
+TOO_SLOW = "too_slow"
+"""The reason of a record whose render ran out of time. It always stops the build, so no ledger has it."""
+_ADVICE = "Look in it for a loop or a repetition without end."
+
+
 class Runaway(BadRow):
-    """A template passed a limit on this record."""
+    """A template made too much of this record."""
+
+
+class TooSlow(Dropped):
+    """A template ran out of time. That depends on the machine, so it is no bad row, which could be skipped."""
 
 
 class _Exceeded(Exception):
@@ -35,8 +44,8 @@ class _Exceeded(Exception):
 class LimitedTemplate:
     """A template from `compile_limited`, whose recipe key is `key`.
 
-    A block's bad rows are looked at only once it is done, so a template must not use up its time on each record. Where
-    the source `skips_bad_rows`, the third runaway stops the build. Otherwise the first will, and the rest fail at once.
+    A block's faults are looked at only once it is done, so after one that will stop the build, the rest fail at once.
+    Where the source `skips_bad_rows`, the third runaway stops it.
     """
 
     def __init__(self, key: str, template: jinja2.Template, skips_bad_rows: bool) -> None:
@@ -44,9 +53,12 @@ class LimitedTemplate:
         self._template = template
         self._skips_bad_rows = skips_bad_rows
         self._faults: list[str] = []
+        self._is_too_slow = False
 
     def render(self, names: dict[str, Any]) -> str:
         """`names` must hold the environment's globals too: merging them in costs as much as a short render."""
+        if self._is_too_slow:
+            raise self._too_slow()
         if self._faults and not self._skips_bad_rows:
             raise Runaway(self._faults[0])
         template = self._template
@@ -58,13 +70,19 @@ class LimitedTemplate:
             return text
         except RecursionError:
             raise BadRow(f"`{self._key}` calls itself without end, or the record is nested too deeply.") from None
+        except TimeoutError:
+            self._is_too_slow = True
+            raise self._too_slow() from None
         except _Exceeded as limit:
-            self._faults.append(f"`{self._key}` {limit}. Look in it for a loop or a repetition without end.")
+            self._faults.append(f"`{self._key}` {limit}. {_ADVICE}")
         if len(self._faults) > _MAX_SKIPPED:
             raise RecipeError(
                 f"On several records, {self._faults[0]} To see the first record's line, set `on_bad_row: fail`."
             )
         raise Runaway(self._faults[-1])
+
+    def _too_slow(self) -> TooSlow:
+        return TooSlow(TOO_SLOW, f"`{self._key}` does not end within {MAX_SECONDS:g} seconds. {_ADVICE}")
 
 
 def compile_limited(environment: jinja2.Environment, source: str) -> jinja2.Template:
@@ -88,7 +106,7 @@ class _Meter(Context):
         if self.deadline is None:
             self.deadline = time.thread_time() + MAX_SECONDS
         elif time.thread_time() > self.deadline:
-            raise _Exceeded(f"does not end within {MAX_SECONDS:g} seconds")
+            raise TimeoutError
 
     def check_size(self, size: int) -> None:
         if size > self.allowed == _FREE_CHARACTERS:

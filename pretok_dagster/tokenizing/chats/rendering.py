@@ -12,7 +12,7 @@ from pretok_dagster.core.safe_text import printable
 from pretok_dagster.core.tokenizer import Tokenizer
 from pretok_dagster.recipe.sources.turns import TurnSource
 from pretok_dagster.records.chats.conversation import Conversation, Message
-from pretok_dagster.records.limits import LimitedTemplate, Runaway, compile_limited
+from pretok_dagster.records.limits import LimitedTemplate, Runaway, TooSlow, compile_limited
 from pretok_dagster.tokenizing.chats.sandbox import ChatEnvironment
 from pretok_dagster.tokenizing.chats.spellings import Spelling, as_given, other_spellings
 
@@ -61,7 +61,7 @@ class Renderer:
         template = self._plain if names["tools"] is None else self._with_tools
         try:
             return template.render(names)
-        except (Runaway, RecipeError):
+        except (Runaway, TooSlow, RecipeError):
             raise
         except Exception as error:  # noqa: BLE001 - a template is a program, and can raise anything
             message = printable(" ".join(str(error).split())[:_LONGEST_MESSAGE]).rstrip(".")

@@ -37,24 +37,26 @@ def little_patience(monkeypatch):
     ],
     ids=range(15),
 )
-def test_a_runaway_is_a_bad_row(template, reason):
+def test_a_runaway_is_stopped(template, reason):
     fault = Built([chat("a", "b")], template + CHATML).bad[1]
     assert "`chat_template`" in fault and reason in fault
 
 
-def test_it_stops_the_build_at_its_record_however_many_follow(project):
+@pytest.mark.parametrize("on_bad_row", ["fail", "skip"])
+def test_a_slow_template_stops_the_build_at_its_record_however_many_follow(project, on_bad_row):
     (project.folder / "t.jinja").write_text(ON_DEMAND.replace("<|im_", "<|"))
     project.recipe["tokenizer"] = {"name": "bytes", "chat_template": "t.jinja"}
-    project.source("chats", [chat("a", "b"), *[chat("loop", "b")] * 5000], "chat")
+    project.source("chats", [chat("a", "b"), *[chat("loop", "b")] * 5000], "chat", on_bad_row=on_bad_row)
     with pytest.raises(DataError, match=r"chats/0\.jsonl, line 2: `chat_template` does not end"):
         project.build()
 
 
 def test_skipping_excuses_a_rare_runaway_but_not_many():
-    built = Built([chat("loop", "b"), chat("a", "b")], ON_DEMAND, on_bad_row="skip")
+    template = ON_DEMAND.replace(FOREVER, "{{ 'x' * 10000000000 }}")
+    built = Built([chat("loop", "b"), chat("a", "b")], template, on_bad_row="skip")
     assert list(built.bad) == [1] and built.trained() == ["b<|im_end|>"]
-    with pytest.raises(RecipeError, match="On several records, `chat_template` does not end"):
-        Built([chat("loop", "b")] * 5000, ON_DEMAND, on_bad_row="skip")
+    with pytest.raises(RecipeError, match="On several records, `chat_template` makes more"):
+        Built([chat("loop", "b")] * 5000, template, on_bad_row="skip")
 
 
 def test_a_long_record_may_give_a_long_render():
