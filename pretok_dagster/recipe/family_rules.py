@@ -9,6 +9,7 @@ from pretok_dagster.recipe.fields import Misfit
 from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.recipe.sources.prompted import PromptedSource
+from pretok_dagster.recipe.sources.text import TextSource
 
 EXPORT_FAMILIES: dict[str, tuple[Family, ...]] = {
     "hf": ("sequence", "preference", "feedback", "prompt"),
@@ -48,6 +49,7 @@ def fitted_to_family(name: str, mixture: Mixture, sources: Mapping[str, Source])
         _check_types_agree(mixture, sources, family)
         _check_exports(mixture, family)
         _check_kept_names(mixture, sources)
+        _check_examples_stay_whole(mixture, sources)
         if family != "sequence":
             _check_layout(mixture, family)
             if "columns" not in mixture.model_fields_set:
@@ -102,6 +104,17 @@ def _check_kept_names(mixture: Mixture, sources: Mapping[str, Source]) -> None:
                 f"`keep_fields: {{original_{field}: {field}}}`",
                 "exports",
                 export,
+            )
+
+
+def _check_examples_stay_whole(mixture: Mixture, sources: Mapping[str, Source]) -> None:
+    if mixture.overlong != "truncate" or mixture.layout == "concat" or not (size := mixture.sequence_len):
+        return
+    for name, source in sources.items():
+        if isinstance(source, TextSource) and source.fim and not source.fim.fits(size):
+            raise Misfit(
+                f"it would cut the middle off an example of {name!r}; give its `fim` a `span` of at most {size}",
+                "overlong",
             )
 
 

@@ -136,10 +136,12 @@ class Retokenizer:
         examples = cutter.examples(text, lambda some: [sum(map(len, parts_of(one))) for one in some])
         if "".join(part for example in examples for part in example[1:]) != text:
             raise BadRow("its examples do not join up to its text")
-        pre, suf, mid = ([self._pretrained.convert_tokens_to_ids(marker)] for marker in fim.markers)
+        pre, suf, *mid = self._pretrained.convert_tokens_to_ids(list(fim.markers))
         made: list[Expected | None] = []
         for prefix, middle, suffix in map(parts_of, examples):
-            ids = pre + prefix + suf + suffix + mid if fim.order == "psm" else pre + suf + suffix + mid + prefix
+            ids = [pre, *prefix, suf, *suffix, *mid] if fim.order == "psm" else [pre, suf, *suffix, *mid, *prefix]
+            if not mid:
+                ids = [suf, *suffix, pre, *prefix]
             ids = bos + ids + middle
             ids += _lacking(eos, ids[-1:])
             made.append(Expected(ids, ids))

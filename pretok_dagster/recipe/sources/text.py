@@ -18,8 +18,8 @@ class Fim(Section):
     """The token before the prefix, such as `<|fim_prefix|>`."""
     suffix: Text
     """The token before the suffix."""
-    middle: Text
-    """The token before the middle."""
+    middle: Text | None = None
+    """The token before the middle. Leave it out, with `order: spm`, for a model that has none, such as Codestral."""
     order: Literal["psm", "spm"] = "psm"
     """`psm` is prefix, suffix, middle. `spm` puts the suffix first, so that the middle goes on from the prefix."""
     span: int | None = Field(None, ge=8, le=2**30)
@@ -28,13 +28,19 @@ class Fim(Section):
     """With a text's content, it decides whether that text becomes examples, and where it is cut."""
 
     @property
-    def markers(self) -> tuple[str, str, str]:
-        return self.prefix, self.suffix, self.middle
+    def markers(self) -> tuple[str, ...]:
+        return (self.prefix, self.suffix, self.middle) if self.middle else (self.prefix, self.suffix)
+
+    def fits(self, tokens: int) -> bool:
+        """Whether no example is longer than that."""
+        return self.span is not None and self.span <= tokens
 
     @model_validator(mode="after")
-    def _three_tokens(self) -> Self:
+    def _check_markers(self) -> Self:
         if len(set(self.markers)) < len(self.markers):
-            raise Misfit("`prefix`, `suffix` and `middle` must be three different tokens")
+            raise Misfit("`prefix`, `suffix` and `middle` must be different tokens")
+        if not self.middle and self.order != "spm":
+            raise Misfit("`middle` is missing; for a model that has no such token, set `order: spm`")
         return self
 
 
@@ -54,7 +60,7 @@ class TextSource(Capped, WithEnds, LengthFiltered, TrainingSource):
     def _check_fim(self) -> Self:
         if self.fim is None:
             return self
-        if (cap := self.max_document_tokens) and (self.fim.span is None or self.fim.span > cap):
+        if (cap := self.max_document_tokens) and not self.fim.fits(cap):
             raise Misfit(
                 f"it would cut the middle off an example; give `fim` a `span` of at most {cap}", "max_document_tokens"
             )

@@ -97,11 +97,14 @@ class Infiller:
         return self.cutter.examples(text, count_tokens)
 
     def encode(self, examples: Sequence[Example], encoder: Encoder) -> list[np.ndarray]:
-        parts, (pre, suf, mid), documents = self._parts(examples, encoder), self.markers, []
+        parts, (pre, suf, *mid), documents = self._parts(examples, encoder), self.markers, []
         for at in range(0, 3 * len(examples), 3):
             prefix, middle, suffix = map(parts.at, range(at, at + 3))
-            order = (pre, prefix, suf, suffix, mid, middle) if self._is_psm else (pre, suf, suffix, mid, prefix, middle)
-            documents.append(np.concatenate(order))
+            if self._is_psm:
+                given = [pre, prefix, suf, suffix, *mid]
+            else:
+                given = [pre, suf, suffix, *mid, prefix] if mid else [suf, suffix, pre, prefix]
+            documents.append(np.concatenate([*given, middle]))
         return documents
 
     def _parts(self, examples: Sequence[Example], encoder: Encoder) -> Flat:

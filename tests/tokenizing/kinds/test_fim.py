@@ -8,7 +8,7 @@ from pretok_dagster import DataError, PretokError, RecipeError
 from pretok_dagster.tokenizing.kinds.text import Infiller
 from tests.inspecting.helpers import command, damage, verdicts
 from tests.project import BOS, EOS, START, TINY, Project, rows_of, save_byte_tokenizer
-from tests.tokenizing.helpers import use_sentencepiece_toy
+from tests.tokenizing.helpers import use_sentencepiece_toy, verified
 
 MARKERS = {"prefix": "<PRE>", "suffix": "<SUF>", "middle": "<MID>"}
 PRE, SUF, MID = 260, 261, 262
@@ -158,7 +158,7 @@ def test_show_trace_and_verify_know_the_examples(project, order, monkeypatch):
     [
         ({"middle": "<MIDDLE>"}, {}, "'<MIDDLE>', which is no special or added token"),
         ({"middle": "</s>"}, {}, "starts or ends a document"),
-        ({"middle": "<PRE>"}, {}, "three different tokens"),
+        ({"middle": "<PRE>"}, {}, "different tokens"),
         ({}, {"max_document_tokens": 99}, "a `span` of at most 99"),
         ({}, {"special_token_text": ["<MID>"]}, "no text may forge"),
     ],
@@ -174,3 +174,24 @@ def test_a_character_that_fits_no_span_is_a_bad_row(project):
     use_fim(project, ["fine", "a🙂"], span=8)
     with pytest.raises(DataError, match="line 2: '🙂' alone has more tokens"):
         project.build()
+
+
+def test_with_no_middle_marker_the_suffix_comes_first(project):
+    use_fim(project, TEXTS[:8], middle=None, order="spm", span=200)
+    assert verified(project, "code") == 8
+    for ids, text in zip(documents(project), TEXTS[:8], strict=True):
+        assert [id_ for id_ in ids if id_ > 255] == [SUF, PRE, EOS] and ids[0] == SUF
+        assert bytes(ids[ids.index(PRE) + 1 : -1] + ids[1 : ids.index(PRE)]).decode() == text
+    use_fim(project, TEXTS, middle=None)
+    with pytest.raises(RecipeError, match=r"`middle` is missing; .* set `order: spm`"):
+        project.save()
+
+
+@pytest.mark.parametrize("span", [None, 65])
+def test_truncation_may_not_cut_a_middle_off(project, span):
+    use_fim(project, TEXTS, span=span)
+    project.mixture("mix", ["code"], sequence_len=64, overlong="truncate")
+    with pytest.raises(RecipeError, match=r"mix.overlong: it would cut the middle off .* `span` of at most 64"):
+        project.save()
+    use_fim(project, TEXTS, span=64)
+    assert all(ids[-1] == EOS for ids in documents(project, sequence_len=64, overlong="truncate"))
