@@ -8,6 +8,7 @@ _AT_SIGN_IS_PUBLIC = ("abfs", "abfss", "az", "hf")
 """In `abfs://container@account…` and `hf://name@revision`, what comes before it is no login."""
 _MOST_NESTED = 20
 _AFTER_A_URL = "'\"`)]>,.:;"
+_VARIABLE = re.compile(r"\$\{\w+\}")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -26,7 +27,8 @@ def public_url(url: str) -> str:
     try:
         parts = urlsplit(f"//{rest}", allow_fragments=is_web)
         if is_web or ("@" in rest and not rest.startswith("arn:")):
-            parts.port  # noqa: B018 - raises where a `/` or `?` in a password has cut the host short
+            # This raises where a `/` or `?` in a password has cut the host short.
+            urlsplit(f"//{_VARIABLE.sub('0', parts.netloc)}").port  # noqa: B018
     except ValueError:
         return f"{protocols}://…" if is_web or "@" in rest or "=" in rest else url
     keeps_user = protocol.endswith(_AT_SIGN_IS_PUBLIC) and parts.password is None

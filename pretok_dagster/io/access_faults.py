@@ -1,5 +1,6 @@
 """The errors of disks, servers and their clients, in words that say what to do."""
 
+import re
 import traceback
 from typing import NoReturn
 
@@ -27,6 +28,8 @@ _HOW_TO_LOG_IN = {
     "azure": _LOG_IN_TO_AZURE,
 }
 _CLIENTS = {"aiohttp", "aiobotocore", "botocore", "fsspec", "httpx", "httpx2", "s3fs", *_HOW_TO_LOG_IN}
+_PATH_OF_URL = re.compile(r"(://[^/\s]*)/[^\s'\"]+")
+"""It may hold a variable's value, and the message has named the file already."""
 _LOGIN_FAULTS = {"ClientAuthenticationError", "CredentialUnavailableError", "DefaultCredentialsError", "RefreshError"}
 """Those of Azure's and Google's clients that come before any answer of the storage service."""
 
@@ -67,7 +70,8 @@ def explain_access_fault(error: BaseException) -> str:
     advice = "Check the path" if isinstance(cause, OSError) and error is cause else "Check the address"
     if is_transient(error):
         advice = "Check the address and the connection"
-    return f"{' '.join(redact(said or type(cause).__name__).split()).rstrip('.')}. {advice}, and run again."
+    said = _PATH_OF_URL.sub(r"\1/…", redact(said or type(cause).__name__))
+    return f"{' '.join(said.split()).rstrip('.')}. {advice}, and run again."
 
 
 def raise_alone(error: Exception) -> NoReturn:

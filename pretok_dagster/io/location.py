@@ -11,6 +11,7 @@ import fsspec
 
 from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.safe_text import public_url, redact
+from pretok_dagster.core.url_variables import UrlVariables
 from pretok_dagster.io.access_faults import GIVE_S3_KEYS, explain_access_fault, is_access_fault, raise_alone
 from pretok_dagster.io.credentials import HTTP_PROTOCOLS, StorageOptions, options_for, origin_of
 
@@ -25,6 +26,7 @@ class Location:
 
     url: str = field(repr=False)
     storage_options: StorageOptions = field(default_factory=dict, repr=False, compare=False)
+    variables: UrlVariables = field(default=UrlVariables(), repr=False, compare=False)
 
     @classmethod
     def parse(cls, written: str, folder: str | os.PathLike[str], storage_options: StorageOptions) -> Location:
@@ -54,9 +56,9 @@ class Location:
         return options_for(self.url, self.storage_options)
 
     def name_from(self, folder: str | os.PathLike[str]) -> str:
-        """Its path from `folder`, with `/` on every system, or its URL with no secret."""
+        """Its path from `folder`, with `/` on every system, or its URL with no login or query."""
         if not self.is_local:
-            return str(self)
+            return public_url(self.url)
         path, start = self.url, os.fspath(folder).rstrip(os.sep) + os.sep
         if path.startswith(start):
             path = path.removeprefix(start)
@@ -76,7 +78,7 @@ class Location:
         except Exception as error:
             if not isinstance(error, TypeError | ValueError) and not is_access_fault(error):
                 raise
-            said = redact(str(error)).rstrip(".")
+            said = self.variables.hide(redact(str(error))).rstrip(".")
             raise_alone(
                 RecipeError(f"Cannot open {self}: {said}. Check the URL and `storage_options.{self.protocol}`.")
             )
@@ -101,7 +103,7 @@ class Location:
         return Location(f"{self.url.rstrip('/')}/{relative}", self.storage_options)
 
     def __str__(self) -> str:
-        return public_url(self.url)
+        return self.variables.hide(public_url(self.url))
 
 
 def _check_url(url: str) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from pretok_dagster.core.safe_text import quote
+from pretok_dagster.core.safe_text import public_url, quote
 from pretok_dagster.reading.archives import explain_archive
 from pretok_dagster.reading.decompression import MAGIC, decompressed
 from pretok_dagster.reading.faults import FETCH_AGAIN, BadFile, NotText
@@ -65,7 +65,9 @@ class Content:
     @property
     def may_be_anything(self) -> bool:
         """Whether `format: text` took it whatever its name says, as it does the images of a source tree."""
-        return self.file.format == "text" and format_and_compression(self.file.name)[0] != "text"
+        location = self.file.location
+        name = self.file.name if location.is_local else public_url(location.url)
+        return self.file.format == "text" and format_and_compression(name)[0] != "text"
 
     def chunks(self) -> Iterator[bytes]:
         return itertools.chain([self.head], iter(lambda: self._stream.read(CHUNK_BYTES), b""))

@@ -38,10 +38,10 @@ class Exclusions:
 
 class _Glob:
     def __init__(self, recipe: Recipe, written: str) -> None:
+        self.shown = recipe.shown(written).rstrip("/") or "/"
         written = written.rstrip("/") or "/"
         self.at_any_depth = "/" not in written
-        from_recipe = recipe.name_of(recipe.locate(written))
-        self.shown = from_recipe if "://" in written else written
+        from_recipe = recipe.locate(written).name_from(recipe.path.parent)
         self._from_recipe, self.as_written = _compile(from_recipe), _compile(written)
 
     def matches(self, name: str, steps: Sequence[str]) -> bool:

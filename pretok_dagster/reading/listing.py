@@ -18,7 +18,7 @@ from pretok_dagster.reading.hub import resolve_hub
 from pretok_dagster.reading.listing_checks import refuse_eval_files, refuse_mixed_splits, refuse_twins
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.saved_datasets import SavedFolders, is_saved_dataset
-from pretok_dagster.reading.signatures import Status
+from pretok_dagster.reading.signatures import Status, signature_at
 from pretok_dagster.reading.split_names import Steps, usual_split
 from pretok_dagster.reading.walking import Found, walk
 from pretok_dagster.recipe.lock import Lock
@@ -100,7 +100,7 @@ class _Lister:
 
     def checked_listing(self) -> Listing:
         for entry, files in self._unsplit:
-            refuse_mixed_splits(self._owner, entry.name_from(self._folder), self._source.default_split, files)
+            refuse_mixed_splits(self._owner, self._recipe.name_of(entry), self._source.default_split, files)
         taken = [file for split in self._splits.values() for file in split.values()]
         if not taken:
             raise NoFiles(f"{self._owner}: `exclude` leaves no file. Narrow it.")
@@ -116,15 +116,16 @@ class _Lister:
 
     def _add(self, entry: Location, split: str, may_add_splits: bool) -> None:
         """A `save_to_disk` folder of several splits gives them all or, where one is asked for, that one."""
-        with blaming(entry.name_from(self._folder), if_missing=NoFiles):
+        with blaming(self._recipe.name_of(entry), if_missing=NoFiles):
             found = walk(entry, self._unlisted, self._exclusions.covers)
         may_add_splits &= not isinstance(self._source, Eval)
         saved = SavedFolders(found)
         taken, passed, unsplit = [], [], []
         is_tree = self._source.format == "text"
         for file in found:
-            name, own_split = file.location.name_from(self._folder), saved.split_of(file)
-            file_format = self._source.format or format_and_compression(name)[0]
+            address, own_split = file.location.name_from(self._folder), saved.split_of(file)
+            name = entry.variables.hide(address)
+            file_format = self._source.format or format_and_compression(address)[0]
             # In a source tree, an archive is one more binary file.
             is_data = file_format and saved.holds_data(file) and (is_tree or not is_archive(name))
             if file.status and (file.is_named or (is_data and (may_add_splits or own_split in (None, split)))):
@@ -132,6 +133,9 @@ class _Lister:
                     refuse_archives(self._owner, [name])
                 path = _path(file.steps) or name.rpartition("/")[2]
                 raw_file = self._raw_file(own_split or split, name, path, file.location, file.status, file_format)
+                if name != address:
+                    signature = signature_at(raw_file.signature, file.location)
+                    raw_file = replace(raw_file, signature=signature, compression=format_and_compression(address)[1])
                 self._take(raw_file, file.status, file.is_named)
                 taken.append(name)
                 if not (file.is_named or own_split or is_tree):

@@ -6,12 +6,14 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+from pretok_dagster.core.keys import key_of
 from pretok_dagster.io.location import Location
 from pretok_dagster.io.retries import with_retries
 
 PINNED = "pinned:"
 """Begins the signature of a file at a Hub commit, which cannot change. Git's hash of its content follows."""
 
+_AT = " at "
 _TAG_KEYS = ("ETag", "etag", "md5Hash", "blob_id")
 _TIME_KEYS = ("LastModified", "Last-Modified", "last_modified", "mtime", "updated", "created")
 _FINE_TICK_SECONDS = 0.02
@@ -51,7 +53,12 @@ def is_same_version(status: Status, listed_signature: str) -> bool:
     """On a mount such as gcsfuse, each machine numbers the inodes in its own way, so a worker cannot compare them."""
     if status.inode:
         return status.signature.rpartition(":")[0] == listed_signature.rpartition(":")[0]
-    return status.signature == listed_signature
+    return status.signature in (listed_signature, listed_signature.rpartition(_AT)[0])
+
+
+def signature_at(signature: str, location: Location) -> str:
+    """For a file whose name has a variable in place of part of its URL, and so may stand for another file tomorrow."""
+    return signature and f"{signature}{_AT}{key_of(location.name_from(''))[:8]}"
 
 
 def remote_status(info: Mapping[str, Any]) -> Status:

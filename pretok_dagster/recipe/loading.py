@@ -45,7 +45,7 @@ def parse_recipe(content: str, file: Path) -> Recipe:
     except ValidationError as error:
         faults = sorted({explain(fault, text) for fault in error.errors()[:_MOST_FAULTS]})
         raise RecipeError("\n".join(f"{file}, line {line}: {message}" for line, message in faults)) from None
-    recipe._path = file
+    recipe._path, recipe._url_variables = file, text.url_variables
     for source in (*recipe.sources.values(), *recipe.evals.values()):
         source._shown_args = text.as_typed(source.transform_args)
     if not is_named:

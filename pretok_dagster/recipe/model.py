@@ -2,6 +2,7 @@
 
 import re
 import zoneinfo
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,6 +12,7 @@ from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.families import FAMILY_COLUMNS, Family
 from pretok_dagster.core.safe_text import public_url, quote, some_of
 from pretok_dagster.core.schema import DOCUMENT_COLUMNS, TOKEN_COLUMNS
+from pretok_dagster.core.url_variables import UrlVariables
 from pretok_dagster.io.credentials import origin_of, unowned_credential
 from pretok_dagster.io.location import Location
 from pretok_dagster.recipe.family_rules import check_field_types, family_of_source, fitted_to_family
@@ -109,6 +111,7 @@ class Recipe(Section):
     """What trainers load, by name: the documents of sources, laid out in rows."""
 
     _path: Path = PrivateAttr(default_factory=lambda: Path("pretok.yaml").absolute())
+    _url_variables: dict[str, UrlVariables] = PrivateAttr({})
 
     @property
     def path(self) -> Path:
@@ -122,11 +125,16 @@ class Recipe(Section):
 
     def locate(self, written: str) -> Location:
         """What a path or URL in this recipe points to."""
-        return Location.parse(written, self.path.parent, self.storage_options)
+        location = Location.parse(written, self.path.parent, self.storage_options)
+        return replace(location, variables=self._url_variables.get(written, location.variables))
+
+    def shown(self, written: str) -> str:
+        """A path or URL of this recipe as it may be recorded: with no login or query, and with variables by name."""
+        return self._url_variables.get(written, UrlVariables()).hide(public_url(written))
 
     def name_of(self, location: Location) -> str:
         """What messages and manifests call a file: its path from the recipe's folder, or its URL with no secret."""
-        return location.name_from(self.path.parent)
+        return location.variables.hide(location.name_from(self.path.parent))
 
     def source(self, name: str) -> Source:
         """The source or the eval of this name."""

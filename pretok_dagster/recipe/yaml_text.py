@@ -9,6 +9,7 @@ import yaml
 
 from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.safe_text import printable, quote, redact
+from pretok_dagster.core.url_variables import UrlVariables
 
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
@@ -20,6 +21,7 @@ _VARIABLE = re.compile(r"\$\$\{|\$\{(?![{%])(?:(?P<name>\w+)(?::-(?P<default>[^{
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _PYTHON_FLOAT = re.compile(r"-?(\.[0-9]+|[0-9]+(\.[0-9]+)?[eE][-+]?[0-9]{1,2})")
 _PASTED = re.compile(r"[“‘„].*[”’“]|[^\S \t].*|.*[^\S \t]")
+_SECRET_NAME = re.compile(r"(api[_-]?key|secret|password)\Z", re.IGNORECASE)
 _SPACE_AFTER_COLON = "Put a space between a key's colon and its value."
 _ADVICE = {
     r"^ *\t": "Indent with spaces, not tabs.",
@@ -37,10 +39,14 @@ _ADVICE = {
 
 @dataclass
 class YamlText:
-    """Plain words are typed by JSON's rules, so that `no`, `007` and `1.10` stay as they were typed."""
+    """Plain words are typed by JSON's rules, so that `no`, `007` and `1.10` stay as they were typed.
+
+    `url_variables` has those of each URL that is read from, by the URL with their values in it.
+    """
 
     origin: str
     lines: dict[Place, int] = field(default_factory=dict)
+    url_variables: dict[str, UrlVariables] = field(default_factory=dict, repr=False)
     _as_written: dict[str, str] = field(default_factory=dict)
     _values: int = 0
     _characters: int = 0
@@ -120,9 +126,8 @@ class YamlText:
                     self.lines[(*place, item)] = _line(written)
             return items
         assert isinstance(node, yaml.ScalarNode)
-        text = _VARIABLE.sub(lambda found: self._variable(found, node), self._text(node))
-        if text != node.value:
-            self._as_written[text] = node.value
+        self._refuse_typed_secret(node, place)
+        text = self._filled(node, place)
         if node.style:
             return text
         is_free_form = place[:1] == ("storage_options",) or place[2:3] in (("template_args",), ("transform_args",))
@@ -131,6 +136,37 @@ class YamlText:
         if place[2:3] == ("transform_args",) and _PYTHON_FLOAT.fullmatch(text):
             return float(text)
         return _typed(text, is_free_form)
+
+    def _filled(self, node: yaml.ScalarNode, place: Place) -> str:
+        text, rest, places = "", 0, []
+        for found in _VARIABLE.finditer(self._text(node)):
+            text += node.value[rest : found.start()]
+            value, rest = self._variable(found, node), found.end()
+            if found["name"] and os.environ.get(found["name"]):
+                places.append((found["name"], len(text), len(text) + len(value)))
+            text += value
+        text += node.value[rest:]
+        if text != node.value:
+            self._as_written[text] = node.value
+        # Outputs are opened by their path, so that of the store stays whole.
+        if places and "://" in text.removeprefix("file://") and place != ("store",):
+            self.url_variables[text] = UrlVariables.of(text, places)
+        return text
+
+    def _refuse_typed_secret(self, node: yaml.ScalarNode, place: Place) -> None:
+        """Manifests and dataset cards have `transform_args` as they were typed."""
+        if place[2:3] != ("transform_args",) or node.value.lower() in _WORDS:
+            return
+        variables = [found for found in _VARIABLE.finditer(node.value) if found["name"]]
+        if variables and not any(found["default"] for found in variables):
+            return
+        for key in filter(_SECRET_NAME.search, map(str, place[3:])):
+            name = re.sub(r"\W", "_", key).upper()
+            raise self._fault(
+                _line(node),
+                f"`{key}` seems to be a secret, and dataset cards show `transform_args`. Put it in the environment, "
+                f'and write "${{{name}}}" here.',
+            )
 
     def _mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pretok_dagster.core.safe_text import printable, public_url, some_of
+from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.inventory import inventory
@@ -27,7 +27,7 @@ class RawStep(Step):
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         written = self.recipe.source(self.subject).settings()
         origin: dict[str, Any] = {
-            key: map_strings(written[key], public_url) for key in ("files", "exclude", "hub") if key in written
+            key: map_strings(written[key], self.recipe.shown) for key in ("files", "exclude", "hub") if key in written
         }
         taken = inventory(workspace, self.subject)
         # A trial hashes no file, so it has no such lists.

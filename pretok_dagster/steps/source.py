@@ -11,7 +11,7 @@ from pretok_dagster.core.errors import BAD_ROW, OVERLONG, TAKE, DataError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
 from pretok_dagster.core.prompted import EQUAL_SIDES
-from pretok_dagster.core.safe_text import counted, printable, public_url
+from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import source_columns
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.model import Recipe
@@ -73,7 +73,7 @@ class SourceStep(Step):
     def settings(self, workspace: Workspace) -> dict[str, Any]:
         options = self.options.settings("files", "exclude", "hub")
         if "tokenized_with" in options:
-            options["tokenized_with"] = public_url(options["tokenized_with"])
+            options["tokenized_with"] = self.recipe.shown(options["tokenized_with"])
         if self.options.transform:
             return {"options": options, "transform": transform_of(workspace, self.subject).key}
         return {"options": options}

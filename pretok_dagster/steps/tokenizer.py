@@ -7,7 +7,6 @@ from typing import Any
 
 from pretok_dagster.core.keys import checksum, key_of
 from pretok_dagster.core.output_names import under_tokenizer
-from pretok_dagster.core.safe_text import public_url
 from pretok_dagster.executor.processes import begin_in_subprocess, end_prepared
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.recipe.model import Recipe
@@ -31,7 +30,7 @@ class TokenizerStep(Step):
 
     def __init__(self, recipe: Recipe, tokenizer: str | None = None) -> None:
         self.tokenizer, self.options = tokenizer, recipe.tokenizer_named(tokenizer)
-        super().__init__(recipe, public_url(self.options.name), under_tokenizer(TOKENIZER, tokenizer), needs=[])
+        super().__init__(recipe, recipe.shown(self.options.name), under_tokenizer(TOKENIZER, tokenizer), needs=[])
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
         return workspace.once(f"settings of {self.name}", partial(self._settings, workspace))

@@ -9,7 +9,6 @@ from typing import Any
 
 from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.keys import checksum
-from pretok_dagster.core.safe_text import public_url
 from pretok_dagster.executor.processes import in_subprocess
 from pretok_dagster.io.location import Location, explain_access_fault, is_access_fault, raise_alone
 from pretok_dagster.io.retries import with_retries
@@ -32,7 +31,7 @@ def find_origin(recipe: Recipe, lock: Lock, name: str, revision: str | None = No
         return Origin(name, lock.pin("tokenizers", locked_as, lambda: in_subprocess(hub_commit, name, revision)))
     if revision:
         raise RecipeError(f"tokenizer.revision is for a Hub id, but {folder} is a folder. Remove the key.")
-    return Origin(public_url(name), files=_read_folder(folder))
+    return Origin(recipe.shown(name), files=_read_folder(folder))
 
 
 def identity_of(origin: Origin) -> dict[str, Any]:

@@ -179,7 +179,7 @@ def test_what_the_first_release_recorded_of_a_query_reaches_no_new_card(project,
     url = f"{servers[0].url}/a.jsonl"
     project.recipe["sources"]["web"] = {"kind": "text", "files": f"{url}?x=a''b&Signature=hunter2"}
     with monkeypatch.context() as released:
-        released.setattr("pretok_dagster.steps.raw.public_url", lambda written: written.replace("?x=a", ""))
+        released.setattr("pretok_dagster.recipe.model.Recipe.shown", lambda _, written: written.replace("?x=a", ""))
         assert "hunter2" in str(project.build()["web.raw"].details)
     project.mix(["web"])
     card = Path(project.manifest.path, "README.md").read_text()
