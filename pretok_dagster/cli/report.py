@@ -15,10 +15,12 @@ def report(
     recipe: RecipeOption = None,
 ) -> None:
     """Write one self-contained HTML page on what was built, and print its path."""
+    from pretok_dagster.cli.progress import Terminal
     from pretok_dagster.inspecting.report.page import report_html
     from pretok_dagster.recipe.loading import load_recipe
 
-    page = report_html(load_recipe(recipe), names or ())
+    with Terminal() as terminal:
+        page = report_html(load_recipe(recipe), names or (), terminal)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(page, encoding="utf-8")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pretok_dagster.cli.shared import console
 from pretok_dagster.cli.tables import table_lines
-from pretok_dagster.inspecting.losses import losses_of
+from pretok_dagster.inspecting.figures import figures_of, losses_of, percent
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import MixtureManifest
 
@@ -12,8 +12,8 @@ from pretok_dagster.store.output_manifests import MixtureManifest
 def print_summary(outputs: Mapping[str, Manifest]) -> None:
     rows = []
     for name, output in outputs.items():
-        dropped = output.ledger.records.dropped.total() + output.ledger.documents.dropped.total()
-        rows.append((name, f"{output.rows:,}", f"{output.tokens:,}", f"{dropped:,}", output.path))
+        figures = figures_of(output)
+        rows.append((name, f"{figures.rows:,}", f"{figures.tokens:,}", f"{figures.dropped:,}", output.path))
     _print_table(("Output", "Rows", "Tokens", "Dropped", "Folder"), rows, "<>>><")
 
     losses = [(name, loss.reason, loss.amount) for name, output in outputs.items() for loss in losses_of(output)]
@@ -31,7 +31,7 @@ def print_summary(outputs: Mapping[str, Manifest]) -> None:
                     f"{one.asked:.1%}",
                     f"{one.achieved:.1%}",
                     f"{one.earlier_passes:,.2f} + {one.passes:,.2f}" if has_earlier else f"{one.passes:,.2f}",
-                    "-" if one.unused is None else f"{one.unused:.1%}",
+                    "-" if one.unused is None else percent(one.unused),
                 )
                 for one in output.details.members
             ]

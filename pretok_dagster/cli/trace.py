@@ -64,24 +64,32 @@ def _origins(row: Row) -> Iterator[str]:
 
 
 def _outcomes(outcomes: Iterable[InRow | LeftOut], split: str | None, is_pair: bool) -> Iterator[str]:
-    from pretok_dagster.core.reasons import meaning
+    from pretok_dagster.core.reasons import UNSELECTED, meaning
     from pretok_dagster.inspecting.tracing import LeftOut
 
     elsewhere = set()
     for outcome in outcomes:
         if isinstance(outcome, LeftOut):
-            how = "not selected by" if outcome.reason == "unselected" else f"dropped as {outcome.reason} by"
+            how = "not selected by" if outcome.reason == UNSELECTED else f"dropped as {outcome.reason} by"
             yield f"{outcome.source}  {how} {outcome.by}: {outcome.detail or meaning(outcome.reason)}"
         elif split in (None, outcome.split):
-            of_whole = "" if outcome.whole is None else f" of its {outcome.whole}"
-            taken = f"cut to {outcome.length} tokens" if is_pair else f"tokens {_span(outcome.start, outcome.length)}"
-            part = "whole" if outcome.length == outcome.whole else taken + of_whole
             which = f"document {outcome.sibling} of {outcome.siblings}, " if outcome.siblings > 1 else ""
-            yield f"{outcome.source}  row {outcome.row} of {outcome.split} ({which}{part})"
+            yield f"{outcome.source}  row {outcome.row} of {outcome.split} ({which}{_extent(outcome, is_pair)})"
         else:
             elsewhere.add(outcome.split)
     if elsewhere:
         yield f"has rows outside {split}, in {', '.join(sorted(elsewhere))}"
+
+
+def _extent(placed: InRow, is_pair: bool) -> str:
+    """How much of its document a row holds. A pair loses the end of each reply, so its tokens are not one span."""
+    span = f"tokens {_span(placed.start, placed.length)}"
+    if placed.whole is None:
+        return f"{f'{placed.length} tokens' if is_pair else span}; its length before any cut was not recorded"
+    if placed.length == placed.whole:
+        return "whole"
+    cause = f"; `max_document_tokens` kept {placed.cut_to}" if placed.cut_to else ""
+    return f"{f'cut to {placed.length} tokens' if is_pair else span} of its {placed.whole}{cause}"
 
 
 def _counted(lines: Iterable[str]) -> Iterator[str]:

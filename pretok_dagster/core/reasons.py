@@ -71,8 +71,9 @@ TRUNCATED = _reason(
 )
 REMAINDER = _reason("remainder", "mixture", "The tokens come after the last full row.", reserved=True)
 
+GIVEN_BY_TRANSFORM = "The source's `transform` gave this reason."
 RESERVED = tuple(name for name, reason in REASONS.items() if reason.is_reserved)
 
 
 def meaning(name: str) -> str:
-    return REASONS[name].meaning if name in REASONS else "The source's `transform` gave this reason."
+    return REASONS[name].meaning if name in REASONS else GIVEN_BY_TRANSFORM

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
@@ -28,9 +28,12 @@ class Piece(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Tokens of one mask; or, as one note, where a document or a part starts, `prefix_cutoff`, or what is not shown."""
+    """Tokens of one mask; or, as one note, where a document or a part starts, `prefix_cutoff`, or what is not shown.
 
-    kind: Literal["trained", "untrained", "padding", "document", "part", "cutoff", "rest"]
+    Tokens that are `lost` are in no row.
+    """
+
+    kind: Literal["trained", "untrained", "padding", "lost", "document", "part", "cutoff", "rest"]
     pieces: list[Piece]
 
 
@@ -38,6 +41,8 @@ def summary(row: Row) -> str:
     parts = [counted(row.length, "token"), f"{np.count_nonzero(row.trained):,} trained"]
     if len(row.parts) > 1:
         parts[1:] = [f"{len(ids):,} in {name}" for name, ids in row.parts.items()]
+    if row.uncut and row.uncut > row.length:
+        parts.append(f"cut from {row.uncut:,}")
     if row.label is not None:
         parts.append(f"label {str(row.label).lower()}")
     if padding := len(row.ids) - row.length:
@@ -64,14 +69,32 @@ class Decoder:
     def runs(self, row: Row) -> Iterator[Run]:
         return self._runs_by_part(row) if row.parts else self._runs_by_mask(row)
 
-    def _runs_by_part(self, row: Row) -> Iterator[Run]:
+    def loss(self, document: Row, kept: Sequence[int] = ()) -> list[Run]:
+        """A document of which only `kept` tokens reach a row: one number for each of its parts, or none at all."""
+        if document.parts:
+            runs = list(self._runs_by_part(document, kept or [0] * len(document.parts)))
+        else:
+            count = sum(kept)
+            slices = [document.slices[0]._replace(length=count)]
+            start = replace(document, ids=document.ids[:count], slices=slices, prefix_cutoff=None)
+            runs = [*(self._runs_by_mask(start) if count else ()), *self._lost(document.ids, count, [])]
+        if gone := (document.uncut or document.length) - document.length:
+            runs.append(Run("lost", [Piece("note", f"{counted(gone, 'more token')}, cut by max_document_tokens")]))
+        return [run for run in runs if run.kind != "document"]
+
+    def _lost(self, ids: np.ndarray, kept: int, before: list[int]) -> Iterator[Run]:
+        if kept < len(ids):
+            yield Run("lost", self._shortened(ids[kept:], ids[:kept][-1:].tolist() or before))
+
+    def _runs_by_part(self, row: Row, kept: Sequence[int] = ()) -> Iterator[Run]:
         yield Run("document", [Piece("note", _origin(row.slices[0]))])
-        for name, ids in row.parts.items():
+        for (name, ids), count in zip(row.parts.items(), kept or map(len, row.parts.values()), strict=True):
             is_prompt = name == "prompt_ids"
             label = "" if is_prompt or row.label is None else f", label {str(row.label).lower()}"
             yield Run("part", [Piece("note", name + label)])
             before = [] if is_prompt else row.parts["prompt_ids"][-1:].tolist()
-            yield Run("untrained" if is_prompt else "trained", self._shortened(ids, before))
+            yield Run("untrained" if is_prompt else "trained", self._shortened(ids[:count], before))
+            yield from self._lost(ids, count, before)
 
     def _runs_by_mask(self, row: Row) -> Iterator[Run]:
         trained, length = row.trained, row.length

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from pretok_dagster.core.errors import BAD_ROW, TAKE
 from pretok_dagster.core.ledger import Account, Ledger
+from pretok_dagster.core.reasons import ABOVE_HEADER, BAD_ROW, REMAINDER, TAKE, UNSELECTED
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.records import FAILED_CALLS, dropped_by_transform
 
@@ -45,12 +45,13 @@ def _transform_stages(ledger: Ledger) -> tuple[list[Stage], Account]:
     dropped[BAD_ROW] = ledger.notes[FAILED_CALLS]
     if not (dropped.total() or records.added.total()):
         return [], records
-    changes = [(TAKE, -records.dropped[TAKE]), ("split off", records.added.total())]
+    unseen = {reason: records.dropped[reason] for reason in (ABOVE_HEADER, TAKE)}
+    changes = [*((reason, -count) for reason, count in unseen.items()), ("split off", records.added.total())]
     ranked = sorted(dropped.items(), key=lambda item: (-item[1], item[0]))
     changes += [(reason, -count) for reason, count in ranked[:_MOST_REASONS]]
     changes.append(("other reasons", -sum(count for _, count in ranked[_MOST_REASONS:])))
     stages = [Stage(label, count, "added" if count > 0 else "dropped") for label, count in changes if count]
-    dropped[TAKE] = records.dropped[TAKE]
+    dropped.update(unseen)
     left = Account(records.taken_in + sum(stage.amount for stage in stages), dropped=records.dropped - dropped)
     return [Stage("records read", records.taken_in, "total"), *stages], left
 
@@ -64,9 +65,9 @@ def _stages(accounts: list[Account], first: str, last: str, through_sources: boo
         # In the order of the work: ends are added before anything is cut, repeats after curation.
         added = [Stage(reason, count, "added") for reason, count in account.added.items() if count]
         yield from (stage for stage in added if stage.label != "repeats")
-        yield from (Stage(reason, -count, "dropped") for reason, count in dropped if reason != "remainder")
+        yield from (Stage(reason, -count, "dropped") for reason, count in dropped if reason != REMAINDER)
         if account.unselected:
-            yield Stage("unselected", -account.unselected, "unselected")
+            yield Stage(UNSELECTED, -account.unselected, "unselected")
         yield from (stage for stage in added if stage.label == "repeats")
-        yield from (Stage(reason, -count, "dropped") for reason, count in dropped if reason == "remainder")
+        yield from (Stage(reason, -count, "dropped") for reason, count in dropped if reason == REMAINDER)
     yield Stage(last, accounts[-1].out, "total")

@@ -94,17 +94,16 @@ def replies_plot(replies: Replies) -> str:
 def lengths_plot(
     edges: Sequence[int],
     counts: Mapping[str, Sequence[int]],
-    sequence_len: int | None,
+    limit: int | None,
     noun: str = "Documents",
     side_by_side: bool = False,
+    limit_key: str = "sequence_len",
 ) -> str:
     """Bars on a logarithmic axis, by default stacked. A bin takes the lengths above one edge, up to the next."""
     series = {name: np.array(bins) for name, bins in counts.items()} if side_by_side else _few_series(counts)
     totals = (np.max if side_by_side else np.sum)(list(series.values()), axis=0)
     filled = np.flatnonzero(totals).tolist() or [0]
-    reach = [
-        _octave(length) for length in (edges[filled[0]], edges[filled[-1] + 1], sequence_len) if length is not None
-    ]
+    reach = [_octave(length) for length in (edges[filled[0]], edges[filled[-1] + 1], limit) if length is not None]
     low, high = math.floor(min(reach) - 0.01), math.ceil(max(reach) + 0.01)
     left, right, top, bottom = 52, WIDTH - 20, 46, 176
     legend = list(series) if len(series) > 1 else []
@@ -133,11 +132,11 @@ def lengths_plot(
                 width /= len(series)
                 x += number * width
             drawing.box(x + 0.5, bottom - stacked[at] * scale, width, bins[at] * scale, colour, tip)
-    if sequence_len:
-        x = x_of(sequence_len)
+    if limit:
+        x = x_of(limit)
         drawing.line(x, top - 18, x, bottom, RED, stroke_width=1.5, stroke_dasharray="4 3")
         side = ("end", -5) if x > WIDTH / 2 else ("start", 5)
-        drawing.text(x + side[1], top - 12, f"sequence_len {sequence_len:,}", side[0], RED)
+        drawing.text(x + side[1], top - 12, f"{limit_key} {limit:,}", side[0], RED)
     for number, (name, colour) in enumerate(zip(legend, SERIES, strict=False)):
         x, y = left + number % across * 166, bottom + 34 + number // across * 18
         drawing.box(x, y - 5, 10, 10, colour)

@@ -89,7 +89,7 @@ class ShardFinder:
 
     def __init__(self, store: Folder, sources: Sequence[Manifest]) -> None:
         self._store = store
-        self._sources = sources
+        self.sources = sources
 
     @property
     def files(self) -> list[str]:
@@ -108,7 +108,7 @@ class ShardFinder:
     def _uses(self) -> dict[tuple[str, str], list[ShardUse]]:
         """A file has one for each split that reads it."""
         found: dict[tuple[str, str], list[ShardUse]] = {}
-        for source in self._sources:
+        for source in self.sources:
             bundles = [use for use in shards_of(source) if use.members]
             loaded = self._store.for_each(lambda use: places_of(self._store, use).files, bundles)
             members = dict(zip((use.file for use in bundles), loaded, strict=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from pretok_dagster.core.schema import TRAIN, UNTRAINED
 from pretok_dagster.inspecting.sidecar_entries import provenance_from
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.loading.split_reader import SplitReader
+from pretok_dagster.store.cuts import has_unrecorded_cuts, uncut_lengths
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import shards_of
 from pretok_dagster.store.shards import Part, ShardUse, load_shard, places_of, read_index, shard_folder
@@ -44,6 +45,7 @@ class Row:
 
     `sibling` is a document's number among those of its record, where a record may give several. `parts` has the
     ids of a prompt and of each reply by their column, where the row keeps those apart, and `label` is that of feedback.
+    `uncut` is a document's length before `max_document_tokens`, where its shard has recorded that.
     """
 
     number: int
@@ -54,6 +56,7 @@ class Row:
     sibling: int | None = None
     parts: dict[str, np.ndarray] = field(default_factory=dict)
     label: bool | None = None
+    uncut: int | None = None
 
     @property
     def length(self) -> int:
@@ -88,7 +91,7 @@ def read_rows(store: Folder, manifest: Manifest, split: str, first: int = 0) -> 
 def part_rows(store: Folder, source: str, use: ShardUse, part: Part, skip: int = 0, number: int = 0) -> Iterator[Row]:
     """The documents of one part of a shard, but for the first `skip`. `number` is that of the part's first."""
     documents, index = shard_folder(store, use.key).read_table(part.documents), read_index(store, use.key, part)
-    places = places_of(store, use)
+    places, uncut = places_of(store, use), None if has_unrecorded_cuts(part, index) else uncut_lengths(index)
     for at in range(skip, len(documents)):
         ids, labels = _numbers(documents["input_ids"][at]), documents["labels"][at]
         cutoff = min(documents["prefix_cutoff"][at].as_py(), len(ids))
@@ -103,7 +106,22 @@ def part_rows(store: Folder, source: str, use: ShardUse, part: Part, skip: int =
             index["sibling"][at].as_py() if "sibling" in index.column_names else None,
             parts,
             documents[LABEL][at].as_py() if LABEL in documents.column_names else None,
+            None if uncut is None else int(uncut[at]),
         )
+
+
+def numbered_document(store: Folder, sources: Sequence[Manifest], number: int) -> Row:
+    """`number` counts through all the files of `sources`, as in a mixture's lists."""
+    for source in sources:
+        for use in shards_of(source):
+            if number >= use.documents:
+                number -= use.documents
+                continue
+            for part in load_shard(store, use.key).parts:
+                if number < part.ledger.documents.out:
+                    return next(part_rows(store, source.subject, use, part, number))
+                number -= part.ledger.documents.out
+    raise StoreError("A list names a document that its sources do not have. Run `pretok verify`.")
 
 
 def _parts_of(documents: pa.Table, at: int, ids: np.ndarray, cutoff: int) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import DataError
+from pretok_dagster.core.reasons import REMAINDER, TRUNCATED
 from pretok_dagster.core.safe_text import redact, some_of
 from pretok_dagster.inspecting.shard_lines import ShardFinder, ShardLines
 from pretok_dagster.inspecting.sidecar_entries import entries_from
@@ -21,8 +22,9 @@ from pretok_dagster.store.versions import folder_of, input_of
 
 
 class InRow(NamedTuple):
-    """`length` tokens from `start` of a document of `whole`, which is None if the line starts several records.
+    """`length` tokens from `start` of a document of `whole` tokens, before any cut.
 
+    `whole` is None where an old store did not record it. `cut_to` is what `max_document_tokens` left, if it cut.
     Where one record gave several documents, this is number `sibling`, from 1, of `siblings`.
     """
 
@@ -34,6 +36,7 @@ class InRow(NamedTuple):
     whole: int | None
     sibling: int = 1
     siblings: int = 1
+    cut_to: int | None = None
 
 
 class LeftOut(NamedTuple):
@@ -45,11 +48,23 @@ class LeftOut(NamedTuple):
     detail: str | None
 
 
+class _Document(NamedTuple):
+    """What a `Row` says of a document, without its tokens. One line may start a great many."""
+
+    number: int
+    length: int
+    uncut: int | None
+    sibling: int | None
+
+
 def sources_of(store: Folder, manifest: Manifest) -> list[Manifest]:
-    """Those whose shards hold the documents of a source, an eval or a mixture."""
-    if not isinstance(manifest, MixtureManifest):
-        return [manifest]
-    return [input_of(store, manifest, name) for name in manifest.details.sources]
+    """Those whose shards hold the documents of a source, an eval, a mixture or its curation."""
+    if isinstance(manifest, MixtureManifest):
+        return [input_of(store, manifest, name) for name in manifest.details.sources]
+    if manifest.kind == "curated":
+        names = dict.fromkeys(member.partition(":")[0] for member in manifest.basis.options["sources"])
+        return [input_of(store, manifest, name) for name in names]
+    return [manifest]
 
 
 def find_file(store: Folder, manifest: Manifest, written: str, recipe_folder: Path) -> str:
@@ -68,11 +83,13 @@ def find_file(store: Folder, manifest: Manifest, written: str, recipe_folder: Pa
     return found[0]
 
 
-def trace_line(store: Folder, manifest: Manifest, file: str, line: int) -> Iterator[InRow | LeftOut]:
+def trace_line(
+    store: Folder, manifest: Manifest, file: str, line: int, finder: ShardFinder | None = None
+) -> Iterator[InRow | LeftOut]:
     """All that became of the records that start on a line. Several sources may read one file."""
     found, nearest, first = False, None, 0
-    finder = ShardFinder(store, sources := sources_of(store, manifest))
-    for source in sources:
+    finder = finder or ShardFinder(store, sources_of(store, manifest))
+    for source in finder.sources:
         before_in_split: Counter[str] = Counter()
         for use in shards_of(source):
             if finder.use_of(source.subject, use.split, file) is use:
@@ -103,13 +120,18 @@ def _outcomes(
     source, use = shard.source, shard.use
     for drop in shard.drops(line):
         yield LeftOut(source, source, drop["reason"], drop["detail"])
-    if not (documents := [(row.number, row.length, row.sibling or 0) for row in shard.documents(line)]):
+    if not (documents := [_Document(row.number, row.length, row.uncut, row.sibling) for row in shard.documents(line)]):
         return
-    is_one_record = documents[-1][2] == len(documents) - 1
+    is_one_record = (documents[-1].sibling or 0) == len(documents) - 1
+
+    def in_row(at: int, split: str, row: int, start: int, length: int) -> InRow:
+        _, stored, uncut, _ = documents[at]
+        among = (at + 1, len(documents)) if is_one_record else (1, 1)
+        return InRow(source, split, row, start, length, uncut, *among, stored if uncut and stored < uncut else None)
+
     if manifest.kind == "source":
-        for number, length, sibling in documents:
-            among = (sibling + 1, len(documents)) if is_one_record else (1, 1)
-            yield InRow(source, use.split, first_in_split + number, 0, length, length, *among)
+        for at, document in enumerate(documents):
+            yield in_row(at, use.split, first_in_split + document.number, 0, document.length)
         return
 
     def entries(sidecars: list[StoredFile]) -> Iterator[dict[str, Any]]:
@@ -117,16 +139,16 @@ def _outcomes(
             if (entry["source"], entry["source_split"]) == (source, use.split):
                 yield entry
 
-    numbers = range(first + documents[0][0], first + documents[-1][0] + 1)
+    numbers = range(first + documents[0].number, first + documents[-1].number + 1)
     placed = []
     for entry in entries(placement_files(manifest, numbers)):
-        in_row = InRow(source, entry["split"], entry["row"], entry["start"], entry["length"], None)
-        if is_one_record:
-            at = entry["document"] - numbers.start if len(documents) > 1 else 0
-            in_row = in_row._replace(whole=documents[at][1], sibling=at + 1, siblings=len(documents))
-        placed.append(in_row)
+        where = entry["split"], entry["row"], entry["start"], entry["length"]
+        if "document" in entry or len(documents) == 1:
+            placed.append(in_row(entry.get("document", numbers.start) - numbers.start, *where))
+        else:  # Store format 1 does not say which of a line's documents a slice is of.
+            placed.append(InRow(source, *where, None))
     yield from sorted(placed, key=attrgetter("sibling", "split", "row", "start", "length"))
     for entry in entries(left_out_files(manifest, numbers)):
         # The rows of a document that only lost its end show that already.
-        if not (entry["reason"] in ("truncated", "remainder") and entry["detail"]):
+        if not (entry["reason"] in (TRUNCATED, REMAINDER) and entry["detail"]):
             yield LeftOut(source, manifest.name, entry["reason"], entry["detail"])

@@ -5,8 +5,12 @@ from typing import Any
 import dagster as dg
 
 from pretok_dagster.core.safe_text import printable
+from pretok_dagster.inspecting.drops import own_drops
+from pretok_dagster.inspecting.figures import figures_of, losses_of, percent
+from pretok_dagster.inspecting.origins import phases_before, pinned, tokenizer_used
 from pretok_dagster.inspecting.plots import plots_markdown
 from pretok_dagster.inspecting.preview import preview_markdown
+from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import (
@@ -19,6 +23,8 @@ from pretok_dagster.store.output_manifests import (
 from pretok_dagster.store.shards import ShardUse
 
 Metadata = dict[str, Any]
+_WITH_ROWS = ("source", "eval", "mixture")
+_MOST_CHARACTERS = 160
 
 
 def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry | None) -> Metadata:
@@ -48,8 +54,9 @@ def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry 
         metadata |= _counts(manifest) | _drops(manifest)
     if isinstance(manifest, MixtureManifest):
         metadata["shares"] = _table([dict(member) for member in manifest.details.members])
-    if manifest.kind in ("source", "eval", "mixture"):
-        metadata["preview"] = _preview(store, manifest, last)
+    metadata |= _samples(store, manifest, last)
+    if manifest.kind in _WITH_ROWS:
+        metadata |= _origins(store, manifest) | _shares_left_out(store, manifest)
         metadata |= {f"{title}_plot": dg.MetadataValue.md(plot) for title, plot in plots_markdown(manifest).items()}
     if manifest.warnings:
         metadata["warnings"] = printable("\n".join(manifest.warnings))
@@ -67,34 +74,66 @@ def shard_metadata(use: ShardUse) -> Metadata:
     }
 
 
-def _preview(store: Folder, manifest: Manifest, last: dg.EventLogEntry | None) -> dg.MetadataValue[Any]:
+def _samples(store: Folder, manifest: Manifest, last: dg.EventLogEntry | None) -> Metadata:
     """A rerun with nothing to do loads no tokenizer and reads no row."""
     shown = last.asset_materialization.metadata if last and last.asset_materialization else {}
-    if "preview" in shown and shown.get("version") == dg.MetadataValue.text(manifest.version):
-        return shown["preview"]
-    return dg.MetadataValue.md(preview_markdown(store, manifest))
+    known = shown if shown.get("version") == dg.MetadataValue.text(manifest.version) else {}
+    samples = {}
+    if losses_of(manifest) and (examples := known.get("drop_examples") or _drop_examples(store, manifest)):
+        samples["drop_examples"] = examples
+    if manifest.kind in _WITH_ROWS:
+        samples["preview"] = known.get("preview") or dg.MetadataValue.md(preview_markdown(store, manifest))
+    return samples
 
 
 def _counts(manifest: Manifest) -> Metadata:
+    figures = figures_of(manifest)
     return {
-        "dagster/row_count": manifest.rows,
-        "rows": manifest.rows,
-        "tokens": manifest.tokens,
-        "trained_tokens": sum(split.trained_tokens for split in manifest.splits.values()),
+        "dagster/row_count": figures.rows,
+        "rows": figures.rows,
+        "tokens": figures.tokens,
+        "trained_tokens": figures.trained_tokens,
         "splits": _table([{"split": name, **dict(split)} for name, split in manifest.splits.items()]),
     }
 
 
+def _origins(store: Folder, manifest: Manifest) -> Metadata:
+    origins = {"tokenizer": printable(tokenizer_used(store, manifest).details.tokenizer.name)}
+    if phases := phases_before(store, manifest):
+        origins["after"] = ", ".join(map(pinned, phases))
+    return origins
+
+
+def _shares_left_out(store: Folder, manifest: Manifest) -> Metadata:
+    figures = figures_of(manifest, sources_of(store, manifest))
+    return {
+        **({"dropped_by_sources": figures.dropped_by_sources} if manifest.kind == "mixture" else {}),
+        "bytes_left_out": percent(figures.bytes_left_out),
+        "tokens_left_out": percent(figures.tokens_left_out),
+    }
+
+
 def _drops(manifest: Manifest) -> Metadata:
-    ledger = manifest.ledger
-    drops = [
-        {"reason": reason, "unit": unit, "count": count}
-        for unit, account in ledger.accounts.items()
-        for reason, count in {**+account.dropped, "unselected": account.unselected}.items()
-        if count
+    drops = [{"reason": one.reason, "amount": one.amount, "meaning": one.meaning} for one in losses_of(manifest)]
+    return {"dropped": figures_of(manifest).dropped, **({"drops": _table(drops)} if drops else {})}
+
+
+def _drop_examples(store: Folder, manifest: Manifest) -> dg.MetadataValue[Any] | None:
+    rows = [
+        {
+            "reason": drops.reason,
+            **example.place._asdict(),
+            "detail": _start(example.detail or ""),
+            "text": _start("".join(piece.text for run in example.runs if run.kind != "part" for piece in run.pieces)),
+        }
+        for drops in own_drops(store, manifest)
+        for example in drops.examples
     ]
-    dropped = {"dropped": ledger.records.dropped.total() + ledger.documents.dropped.total()}
-    return {**dropped, "drops": _table(drops)} if drops else dropped
+    return _table(rows) if rows else None
+
+
+def _start(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 1]}…"
 
 
 def _table(rows: list[dict[str, Any]]) -> dg.TableMetadataValue:

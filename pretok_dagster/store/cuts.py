@@ -34,4 +34,5 @@ def uncut_longest(index: pa.Table) -> np.ndarray:
 
 
 def _first_of(index: pa.Table, *columns: str) -> np.ndarray:
-    return index[next(name for name in columns if name in index.column_names)].to_numpy()
+    column = index[next(name for name in columns if name in index.column_names)]
+    return np.from_dlpack(column.chunk(0)) if len(index) else np.zeros(0, np.int32)  # `to_numpy` would import pandas.

@@ -10,7 +10,7 @@ import pytest
 from pretok_dagster import RecipeError
 from pretok_dagster.curation.curate import Curation
 from pretok_dagster.curation.signing import _Sign
-from pretok_dagster.inspecting.report.drops import drops_of
+from pretok_dagster.inspecting.drops import drops_of
 from pretok_dagster.inspecting.tracing import LeftOut, trace_line
 from pretok_dagster.steps.workspace import Sizes, store_of
 from tests.curation.similarity import edited, jaccard, passage
@@ -75,7 +75,7 @@ def test_a_drop_names_its_match_in_the_ledger_the_trace_and_the_report(project):
     traced = trace_line(store, project.manifest, "web/0.jsonl", 4)
     assert list(traced) == [LeftOut("web", "mix", "near_duplicate", detail)]
     [drops] = [one for one in drops_of(store, project.manifest) if one.reason == "near_duplicate"]
-    assert [(example.place, example.detail) for example in drops.examples] == [("web/0.jsonl:4", detail)]
+    assert [(example.place.short, example.detail) for example in drops.examples] == [("web/0.jsonl:4", detail)]
 
 
 def test_similarity_sets_the_bar_and_needs_no_new_signatures(project, signed):

@@ -1,5 +1,7 @@
 """What the tests of show, trace, report and verify share."""
 
+import html
+import re
 from contextlib import closing
 
 import pyarrow as pa
@@ -23,6 +25,29 @@ def command(project, *arguments, env=None):
     result = CliRunner().invoke(app, arguments, catch_exceptions=False, env=env)
     assert result.exit_code == 0, result.output
     return result.stdout.splitlines()
+
+
+def report(project, *names):
+    (path,) = command(project, "report", *names, "-o", project.folder / "out/report.html")
+    assert path == str(project.folder / "out/report.html")
+    return (project.folder / "out/report.html").read_text()
+
+
+def said(page, name):
+    """The text of one output's section."""
+    section = re.search(f'<section id="{name}">(.*?)</section>', page, re.DOTALL)[1]
+    return _text(section)
+
+
+def overview(page):
+    """The report's first table: by output, each cell under its heading."""
+    rows = re.findall("<tr>(.*?)</tr>", page.partition("</table>")[0], re.DOTALL)
+    heading, *rows = ([_text(cell) for cell in re.findall("<t[hd][^>]*>(.*?)</t[hd]>", row, re.DOTALL)] for row in rows)
+    return {row[0]: dict(zip(heading, row, strict=True)) for row in rows}
+
+
+def _text(markup):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
 
 
 def _check(project, *names, sample=100):

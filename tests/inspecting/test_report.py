@@ -1,23 +1,10 @@
-import html
 import re
 
 import pytest
 
 from pretok_dagster.core.errors import PretokError, StoreError
-from tests.inspecting.helpers import HOSTILE, command, every_kind, pair
+from tests.inspecting.helpers import HOSTILE, command, every_kind, overview, pair, report, said
 from tests.project import TINY
-
-
-def report(project, *names):
-    (path,) = command(project, "report", *names, "-o", project.folder / "out/report.html")
-    assert path == str(project.folder / "out/report.html")
-    return (project.folder / "out/report.html").read_text()
-
-
-def said(page, name):
-    """The text of one output's section."""
-    section = re.search(f'<section id="{name}">(.*?)</section>', page, re.DOTALL)[1]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", section)).split())
 
 
 def hostile_project(project):
@@ -52,7 +39,8 @@ def test_a_group_has_its_own_lengths(project):
     project.source("web", records, group_by="topic")
     project.mix(["web:x", "web:y"])
     mix = said(report(project), "mix")
-    assert "Max web:x 1 2 2 2 2 2 2 web:y 1 4 4 4 4 4 4 Left out 2 documents, 18 tokens as unselected" in mix
+    assert "Max web:x 1 2 2 2 2 2 2 web:y 1 4 4 4 4 4 4 Left out" in mix
+    assert "2 documents, 18 tokens as unselected" in mix
 
 
 def test_what_changed_since_the_previous_version(project):
@@ -86,15 +74,18 @@ def test_left_out_covers_cuts_remainders_and_what_the_sources_dropped(project):
     assert "Nothing was left out" not in said(page, "stream") + said(page, "web") + said(page, "cut")
     for name in ("stream", "web"):
         assert re.search(
-            r"40 tokens of 1 document as max_document_tokens .*? web/0.jsonl:1 only its first 10", said(page, name)
+            r"40 tokens of 1 document as max_document_tokens .*? web/0.jsonl:1 only the first 10 of its 50",
+            said(page, name),
         )
-        assert re.search(r"1 record as min_chars .*? web/0.jsonl:2 1 characters", said(page, name))
+        assert re.search(r"1 record, 14 bytes as min_chars .*? web/0.jsonl:2 1 characters", said(page, name))
     assert re.search(r"4 tokens as remainder .*? web/0.jsonl:3 only the first 4 of its 8 tokens", said(page, "short"))
     assert re.search(
         r"3 tokens of 1 document as truncated .*? pairs/0.jsonl:1 only the first 5 of its 8", said(page, "cut")
     )
-    assert re.search(r"2 tokens of 1 document as truncated .*? quiz/0.jsonl:2 only its first 4", said(page, "quiz"))
-    assert "stream mixture 1 1 69.0%" in said(page, "_overview")
+    assert re.search(
+        r"2 tokens of 1 document as truncated .*? quiz/0.jsonl:2 only the first 4 of its 6", said(page, "quiz")
+    )
+    assert overview(page)["stream"]["Tokens left out"] == "69.0%"
 
 
 def test_a_mixture_older_than_its_source_is_marked(project):
@@ -104,7 +95,7 @@ def test_a_mixture_older_than_its_source_is_marked(project):
     project.write("web/1.jsonl", ["def"])
     project.build("web")
     page = report(project)
-    assert "Out of date: it was made from an earlier version of 'web'" in said(page, "mix")
+    assert "Out of date: 'web' changed" in said(page, "mix")
     assert "mix out of date" in said(page, "_overview")
 
 

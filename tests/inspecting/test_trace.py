@@ -118,8 +118,8 @@ def test_records_that_share_a_line_and_sources_that_share_a_file(project):
     project.mix(["every", "long"], shuffle=False)
     assert [line.split("  ", 1)[1].partition(":")[0] for line in command(project, "trace", "mix", "all.json:1")] == [
         "every  dropped as empty by every",
-        "every  row 0 of train (tokens 0-200)",
-        "every  row 1 of train (tokens 0-300)",
+        "every  row 0 of train (whole)",
+        "every  row 1 of train (whole)",
         "long  dropped as empty by long",
         "long  dropped as min_chars by long",
         "long  row 2 of train (whole)",

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from pretok_dagster.core.errors import DataError
-from pretok_dagster.inspecting.report.drops import drops_of
+from pretok_dagster.inspecting.drops import drops_of
 from pretok_dagster.inspecting.report.history import difference
 from pretok_dagster.inspecting.traced_rows import read_rows
 from pretok_dagster.inspecting.tracing import find_file, trace_line
@@ -112,7 +112,8 @@ def test_a_file_is_traced_to_its_row_or_its_reason(built):
 
 def test_the_report_and_the_list_of_bad_rows_name_the_real_file(built):
     places = {
-        drops.reason: [one.place for one in drops.examples] for drops in drops_of(built.opened, built.manifests["mix"])
+        drops.reason: [one.place.short for one in drops.examples]
+        for drops in drops_of(built.opened, built.manifests["mix"])
     }
     files = {
         "bad_row": "p3/logo.png",

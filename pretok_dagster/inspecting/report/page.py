@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
 import jinja2
@@ -12,26 +13,32 @@ from markupsafe import Markup
 
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.safe_text import counted, printable
+from pretok_dagster.inspecting.figures import percent
+from pretok_dagster.inspecting.origins import pinned
+from pretok_dagster.inspecting.report.freshness import freshness_of
 from pretok_dagster.inspecting.report.sections import Section
 from pretok_dagster.inspecting.report.tokenizers import bytes_per_token
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.graph import steps_of
 from pretok_dagster.steps.ownership import own_store
-from pretok_dagster.store.output_manifests import tokenizer_of
-from pretok_dagster.store.versions import TOKENIZER, Versions, input_of
+from pretok_dagster.steps.workspace import Observer, Workspace
+from pretok_dagster.store.versions import Versions
 
 _KINDS = ("mixture", "eval", "source")
 
 
-def report_html(recipe: Recipe, names: Sequence[str] = ()) -> str:
+def report_html(recipe: Recipe, names: Sequence[str] = (), observer: Observer | None = None) -> str:
     """On the current versions of `names` and of what they need, or of everything."""
     store, steps = own_store(recipe), steps_of(recipe, names)
     wanted = [Versions(store, recipe.name, name) for kind in _KINDS for name in steps if steps[name].kind == kind]
     current = {versions: versions.current_name() for versions in wanted}
-    sections = [Section(store, versions.load(name)) for versions, name in current.items() if name]
-    if not sections:
+    manifests = [versions.load(name) for versions, name in current.items() if name]
+    if not manifests:
         raise StoreError(f"Nothing has been built in {store}. Run `pretok build`.")
-    users = {one.manifest.input_name(TOKENIZER): one.manifest for one in reversed(sections)}
+    with closing(Workspace(recipe, observer or Observer())) as workspace:
+        freshness = freshness_of(workspace, manifests)
+    sections = [Section(store, manifest, freshness[manifest.name]) for manifest in manifests]
+    tokenizers = {(one.tokenizer.name, one.tokenizer.version): one.tokenizer for one in sections}
     environment = SandboxedEnvironment(
         loader=jinja2.PackageLoader(str(__package__)),
         autoescape=True,
@@ -40,10 +47,10 @@ def report_html(recipe: Recipe, names: Sequence[str] = ()) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(counted=counted, prose=_prose)
+    environment.filters.update(counted=counted, percent=percent, pinned=pinned, prose=_prose)
     return environment.get_template("page.jinja").render(
         recipe=recipe.name,
-        tokenizers={name: tokenizer_of(input_of(store, users[name], TOKENIZER)) for name in sorted(users)},
+        tokenizers=[tokenizers[name] for name in sorted(tokenizers)],
         bytes_per_token=bytes_per_token(store, [one.manifest for one in sections if one.manifest.kind == "source"]),
         sections=sections,
         unbuilt=[versions.output for versions, name in current.items() if not name],

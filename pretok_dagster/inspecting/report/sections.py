@@ -10,27 +10,35 @@ from itertools import islice
 import pandas as pd
 
 from pretok_dagster.core.families import family_of
-from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.inspecting.decoding import Decoder, Run, summary
+from pretok_dagster.inspecting.drops import Drops, drops_of
+from pretok_dagster.inspecting.figures import Figures, figures_of, percent
 from pretok_dagster.inspecting.flow import flows
+from pretok_dagster.inspecting.origins import originals, phases_before, tokenizer_used
 from pretok_dagster.inspecting.plots import flow_plot, lengths_plot, replies_plot, shares_plot
-from pretok_dagster.inspecting.report.drops import Drops, drops_of
+from pretok_dagster.inspecting.report.freshness import Freshness
 from pretok_dagster.inspecting.report.history import Difference, difference
-from pretok_dagster.inspecting.report.lengths import Lengths, count_lengths, histograms, statistics
+from pretok_dagster.inspecting.report.lengths import Lengths, SourceLengths, count_lengths, histograms, statistics
 from pretok_dagster.inspecting.report.replies import reply_balance, reply_table
 from pretok_dagster.inspecting.traced_rows import choose_split, read_rows
 from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
-from pretok_dagster.loading.lookup import out_of_date
-from pretok_dagster.store.manifest import Manifest, Split
-from pretok_dagster.store.output_manifests import MixtureDetails, MixtureManifest, Replies, RowsManifest, shards_of
+from pretok_dagster.store.manifest import Manifest
+from pretok_dagster.store.output_manifests import (
+    MixtureDetails,
+    MixtureManifest,
+    Replies,
+    RowsManifest,
+    TokenizerManifest,
+    shards_of,
+)
 
 _SAMPLE_ROWS = 3
 _SPLIT_COLUMNS = {"rows": "Rows", "documents": "Documents", "tokens": "Tokens", "trained_tokens": "Trained tokens"}
 _MEMBER_COLUMNS = {
     "documents": "Documents",
     "tokens": "Tokens",
-    "trained_tokens": "Trained",
+    "trained_tokens": "Trained tokens",
     "passes": "Passes",
     "earlier_passes": "Earlier passes",
     "unused": "Unused",
@@ -41,6 +49,7 @@ _MEMBER_COLUMNS = {
 class Section:
     store: Folder
     manifest: Manifest
+    freshness: Freshness
 
     @cached_property
     def sources(self) -> list[Manifest]:
@@ -50,29 +59,22 @@ class Section:
     def files(self) -> int:
         return sum(use.file_count for source in self.sources for use in shards_of(source))
 
-    @property
-    def total(self) -> Split:
-        return sum(self.manifest.splits.values(), Split())
+    @cached_property
+    def figures(self) -> Figures:
+        return figures_of(self.manifest, self.sources)
 
     @cached_property
-    def out_of_date(self) -> list[str]:
-        return out_of_date(self.store, self.manifest)
+    def tokenizer(self) -> TokenizerManifest:
+        return tokenizer_used(self.store, self.manifest)
+
+    @cached_property
+    def phases(self) -> list[Manifest]:
+        return phases_before(self.store, self.manifest)
 
     @property
-    def _ledgers(self) -> list[Ledger]:
-        """From the files on."""
-        return [made.ledger for made in {made.name: made for made in (*self.sources, self.manifest)}.values()]
-
-    @property
-    def dropped(self) -> int:
-        return sum(ledger.records.dropped.total() + ledger.documents.dropped.total() for ledger in self._ledgers)
-
-    @property
-    def share_left_out(self) -> float:
-        """Of the tokens that were encoded. A token file's padding was never data."""
-        tokens = [ledger.tokens for ledger in self._ledgers]
-        lost = sum(account.dropped.total() - account.dropped["padding"] + account.unselected for account in tokens)
-        return lost / max(1, lost + self.manifest.tokens - self.manifest.ledger.tokens.added["repeats"])
+    def original(self) -> Manifest | None:
+        """The mixture under its `same_documents_as`."""
+        return next(iter(originals(self.store, self.manifest)), None)
 
     @property
     def sequence_len(self) -> int | None:
@@ -98,14 +100,15 @@ class Section:
         if not table["earlier_passes"].any():
             del table["earlier_passes"]
         if "unused" in table:
-            table["unused"] = table["unused"].map("{:.1%}".format, na_action="ignore").fillna("-")
+            table["unused"] = table["unused"].map(percent, na_action="ignore").fillna("-")
         return table.filter(_MEMBER_COLUMNS).rename(columns=_MEMBER_COLUMNS)
 
     def lengths_plot(self) -> str:
-        return lengths_plot(*histograms(self._lengths), self.sequence_len)
+        key, limit = self._limit
+        return lengths_plot(*histograms(self._lengths), limit, limit_key=key)
 
     def length_statistics(self) -> pd.DataFrame:
-        return statistics(self._lengths, self.sequence_len)
+        return statistics(self._lengths, self._limit[1])
 
     @property
     def replies(self) -> Replies | None:
@@ -133,14 +136,35 @@ class Section:
     def difference(self) -> Difference | None:
         return difference(self.store, self.manifest)
 
+    @property
+    def unrecorded_cuts(self) -> int:
+        return sum(lengths.unrecorded for lengths in self._source_lengths.values())
+
+    @property
+    def _limit(self) -> tuple[str, int | None]:
+        """The key that limits the length of its documents, and that key's value."""
+        if self.manifest.kind == "source":
+            return "max_document_tokens", self.manifest.basis.options.get("max_document_tokens")
+        return "sequence_len", self.sequence_len
+
     @cached_property
-    def _lengths(self) -> dict[str, Lengths]:
-        """A mixture's by member, before any document is dropped or cut. Others' by split."""
-        if self.manifest.kind != "mixture":
-            return {split: lengths for (split, _), lengths in count_lengths(self.store, self.manifest).items()}
-        members: dict[str, Lengths] = {member.name: Counter() for member in self._mixture.members}
+    def _source_lengths(self) -> dict[str, SourceLengths]:
+        members = [member.name for member in self._mixture.members] if self.manifest.kind == "mixture" else []
+        found = {}
         for source in self.sources:
             groups = [name.partition(":")[2] for name in members if name.startswith(f"{source.subject}:")]
-            for (_, group), lengths in count_lengths(self.store, source, groups).items():
-                members.get(source.subject if group is None else f"{source.subject}:{group}", Counter()).update(lengths)
+            found[source.subject] = count_lengths(self.store, source, groups)
+        return found
+
+    @cached_property
+    def _lengths(self) -> dict[str, Lengths]:
+        """A mixture's are by member, and any other's by split."""
+        if self.manifest.kind != "mixture":
+            return {
+                split: lengths for (split, _), lengths in self._source_lengths[self.manifest.subject].counts.items()
+            }
+        members: dict[str, Lengths] = {member.name: Counter() for member in self._mixture.members}
+        for source, found in self._source_lengths.items():
+            for (_, group), lengths in found.counts.items():
+                members.get(source if group is None else f"{source}:{group}", Counter()).update(lengths)
         return members
