@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import threading
 from functools import partial
@@ -10,6 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from pretok_dagster import PretokError, load_recipe
 from pretok_dagster.cli import init as command
@@ -19,9 +21,9 @@ from tests.project import pretok
 from tests.support import GPT2, public_data
 
 ALPACA = [
-    {"instruction": "Add", "input": "1, 2", "output": "3", "text": "all of it"},
-    {"instruction": "Hi", "input": "", "output": "Yo", "text": "all of it"},
-    {"instruction": "Bye", "output": "Ta", "text": "all of it"},
+    {"instruction": "Add", "input": "1, 2", "output": "3", "text": "### Add 1, 2: 3"},
+    {"instruction": "Hi", "input": "", "output": "Yo", "text": "### Hi: Yo"},
+    {"instruction": "Bye", "output": "Ta", "text": "### Bye: Ta"},
 ]
 
 
@@ -70,7 +72,6 @@ WITH_SYSTEM = ("^system:Be$^user:Hi$^assistant:Yo$", "Yo$")
 SHAPES = {
     "text": ([{"id": "1", "text": "ab"}], "text", [("ab$", "ab$")]),
     "content": ([{"code": "US", "Content": "ab"}], "text", [("ab$", "ab$")]),
-    "nested": ([{"doc": {"text": "ab"}}], "text", [("ab$", "ab$")]),
     "prose": ([{"code": "US", "url": "https://a/b", "no: ${x}": PROSE}], "text", [(f"{PROSE}$", f"{PROSE}$")]),
     "chinese": ([{"id": "1", "正文": "今天天气很好"}], "text", [("今天天气很好$",) * 2]),
     "pile": ([{"text": PROSE * 3, "meta": {"pile_set_name": "Web"}}], "pile", [(f"{PROSE * 3}$",) * 2]),
@@ -79,7 +80,18 @@ SHAPES = {
     "alpaca": (ALPACA, "prompt_completion", [("Add\n\n1, 2\n\n3$", "3$"), ("Bye\n\nTa$", "Ta$"), ("Hi\n\nYo$", "Yo$")]),
     "orca": ([{"system_prompt": "Be", "question": "Hi", "response": "Yo"}], "chat", [WITH_SYSTEM]),
     "messages": ([{"prompt": "Hi", "messages": CHAT}], "chat", [CHAT_ROW]),
-    "other name": ([{"data": {"dialog": CHAT}}], "chat", [CHAT_ROW]),
+    "other name": ([{"id": 1, "dialog": CHAT}], "chat", [CHAT_ROW]),
+    "history alone": ([{"history": CHAT}], "chat", [CHAT_ROW]),
+    "gemini": (
+        [
+            {
+                "systemInstruction": {"role": "system", "parts": [{"text": "Be"}]},
+                "contents": [{"role": "user", "parts": [{"text": "Hi"}]}, {"role": "model", "parts": [{"text": "Yo"}]}],
+            }
+        ],
+        "chat",
+        [WITH_SYSTEM],
+    ),
     "halves": ([{"prompt": CHAT[:1], "completion": CHAT[1:]}], "chat", [CHAT_ROW]),
     "chosen alone": ([{"prompt": "Hi", "chosen": CHAT}], "chat", [CHAT_ROW]),
     "sharegpt": (
@@ -240,7 +252,8 @@ def test_each_shape_in_a_folder_is_a_source_and_the_rest_is_left_out(project):
         "chats": "data/chats.jsonl",
     }
     assert project.recipe["evals"]["puzzles"]["kind"] == "humaneval"
-    assert "Cannot tell how to read data/odd.jsonl. Its records have: 'left\\n', 'right'" in project.said
+    assert "data/odd.jsonl. pretok does not know this shape. Its records have: 'left\\n' (text)" in project.said
+    assert "  #   def reshape(record):" in project.path.read_text()
     assert "Cannot tell how to read data/cut.jsonl.gz" in project.said
     assert built(project) == [CHAT_ROW, ("ab$", "ab$")]
 
@@ -253,11 +266,37 @@ def test_files_that_are_not_read_go_with_their_neighbours(project):
     assert [source["files"] for source in guessed(project).values()] == ["data/chats", "data/**/*.txt"]
 
 
-def test_where_it_cannot_tell_it_says_what_it_found_and_writes_nothing(project):
-    project.write("data/a.jsonl", [{"en": PROSE, "de": PROSE}])
-    with pytest.raises(PretokError, match=r"(?s)have: 'en', 'de'.*`prompt` and `completion`.*files: data\n.*FIELD"):
+REPLY = {"role": "assistant", "text": PROSE, "replies": []}
+UNKNOWN = {
+    "two texts": {"en": PROSE, "de": PROSE},
+    "a tree below its prompt": {"tree_id": "1", "prompt": {"role": "prompter", "text": PROSE, "replies": [REPLY]}},
+    "a tree of texts": {"text": PROSE, "replies": [{"text": "Yo", "replies": []}]},
+    "a tree of turns": {"messages": [{**CHAT[0], "replies": [CHAT[1], CHAT[1]]}]},
+    "a wrapper": {"data": [{"question": "Q", "answer": "A"}]},
+    "a wrapper of texts": {"about": PROSE, "data": [{"text": "a"}, {"text": "b"}]},
+    "two replies": {"question": PROSE, "response_j": "A", "response_k": "B"},
+    "two long replies": {"question": "Q", "response_j": PROSE, "response_k": PROSE.upper()},
+}
+
+
+@pytest.mark.parametrize("shape", UNKNOWN)
+def test_for_an_unknown_shape_it_lists_the_fields_shows_a_transform_and_writes_nothing(project, shape):
+    project.write("data/a.jsonl", [UNKNOWN[shape]])
+    with pytest.raises(PretokError, match=r"(?s)does not know this shape.*reshape.py:reshape.*def reshape") as raised:
         guessed(project)
+    assert all(f"'{field}' (" in str(raised.value) for field in UNKNOWN[shape])
     assert not project.path.exists()
+
+
+@pytest.mark.parametrize("wrap", [lambda pair: pair, lambda pair: {"data": [pair]}], ids=["flat", "in a wrapper"])
+def test_what_it_shows_builds_once_the_fields_are_named(project, wrap):
+    project.write("data/a.jsonl", [wrap({"q": "Hi", "r": "Yo"})])
+    with pytest.raises(PretokError) as raised:
+        guessed(project)
+    _, recipe, function = re.split(r"\n.* like this:\n", str(raised.value))
+    (project.folder / "reshape.py").write_text(function.replace("FIELD", "q", 1).replace("FIELD", "r"))
+    project.recipe = {**yaml.safe_load(recipe), "mixtures": {"all": {"sources": ["data"]}}}
+    assert built(project) == [CHAT_ROW]
 
 
 @pytest.mark.parametrize(("given", "said"), [("nowhere", "no file matches"), ("notes.doc", "Set `format`")])

@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 from pretok_dagster import PretokError
 from pretok_dagster.cli.guessing import record_samples as sampling
 from pretok_dagster.cli.guessing.fields import Survey
-from pretok_dagster.cli.guessing.guess import Doubt
-from pretok_dagster.cli.guessing.kinds import guess
+from pretok_dagster.cli.guessing.guess import UnknownShape
+from pretok_dagster.cli.guessing.shapes import recognise
 from tests.cli.guessing import CHAT, CHAT_ROW, PROSE, built, guessed
 
 ASK, GOOD = CHAT
 BAD = {"role": "assistant", "content": "No"}
 OTHER_PROSE = "Pack my box with five dozen liquor jugs."
 QA = {"question": "Q", "answer": "A"}
+NO_SHAPE = "^$"
 QA_ROW = ("QA$", "A$")
 LAST_OF_TWO = ("^user:Hi$^assistant:No$^user:Hi$^assistant:Yo$", "Yo$")
 
@@ -27,7 +28,7 @@ def in_the_project(project, monkeypatch):
 
 
 def guess_for(*records):
-    return guess(Survey([(record, 1) for record in records], is_whole=True))
+    return recognise(Survey([(record, 1) for record in records], is_whole=True))
 
 
 def sharegpt(*turns):
@@ -39,10 +40,9 @@ def judged(field, yes, no):
 
 
 SHAPES = {
-    "kto as words": (judged("label", "Good", "bad"), [QA_ROW], "`label: Good`"),
+    "as a spreadsheet spells it": (judged("is_good", "TRUE", "FALSE"), [QA_ROW], "`is_good: TRUE`"),
     "kto, some not judged": (judged("label", None, False), [QA_ROW], "or no `label`"),
     "verified": (judged("is_correct", True, False), [QA_ROW], "`is_correct: true`"),
-    "flagged": (judged("is_bad", False, True), [QA_ROW], "`is_bad: false`"),
     "weighted": (judged("weight", 1.0, 0.0), [QA_ROW], "`weight: 1.0`"),
     "every split in one file": (judged("split", "train", "test"), [QA_ROW], "held-out one are left out"),
     "a label on a turn": ([{"messages": [ASK, {**BAD, "label": False}, ASK, GOOD]}], [LAST_OF_TWO], "kind: chat"),
@@ -87,13 +87,7 @@ SHAPES = {
         [("QR, so A$", "R, so A$")],
         "keep_fields: [reasoning_content]",
     ),
-    "a label that may be reasoned": (
-        [{**QA, "reasoning": "R", "label": label} for label in (True, False)],
-        [("Q\n\n<think>\nR\n</think>\nA$", "<think>\nR\n</think>\nA$")],
-        "`label: true`",
-    ),
     "turns and their reply": ([{"messages": [ASK, BAD, ASK], "response": "Yo"}], [LAST_OF_TWO], "prompt: messages"),
-    "both spellings": ([{"messages": CHAT}, {"conversations": sharegpt(*CHAT)}], [CHAT_ROW] * 2, "{kind: chat}"),
     "self-instruct": (
         [
             {"id": 1, "instruction": "Add", "instances": [{"input": "1, 2", "output": "3", "by": "me"}]},
@@ -110,7 +104,6 @@ SHAPES = {
     "mbpp": ([{"text": PROSE, "code": "x=1", "test_list": ["a"]}], [(f"{PROSE}x=1$", "x=1$")], "not used: `test_list`"),
     "task and solution": ([{"task": "Q", "solution": "A"}], [QA_ROW], "prompt: task"),
     "user and assistant": ([{"user": "Q", "assistant": "A"}], [QA_ROW], "prompt: user"),
-    "text as input": ([{"instruction": "I", "text": "T", "output": "A"}], [("I\n\nT\n\nA$", "A$")], "{{ text }}"),
     "text as layout": ([{**QA, "text": "### Q ### A"}], [QA_ROW], "not used: `text`"),
     "a country's code": ([{"text": "ab", "code": "en-US", "user": "me"}], [("ab$", "ab$")], "not used: `code`"),
     "a number": ([{"question": "2+2?", "answer": 4}], [("2+2?4$", "4$")], "completion: answer"),
@@ -138,10 +131,9 @@ SHAPES = {
     "reasoning as a setting": ([{"input": [ASK], "output": "Yo", "reasoning": "off"}], [CHAT_ROW], "used: `reasoning`"),
     "scores": ([{**QA, "helpfulness": "0"}], [QA_ROW], "Warning: data: `helpfulness` may rate the replies"),
     "other prose": ([{**QA, "notes": PROSE}], [QA_ROW], "Warning: data: the text in `notes` is not used"),
-    "a topic": ([{**QA, "label": "math", "none": None}], [QA_ROW], "not used: `label`, `none`."),
+    "a topic": ([{**QA, "topic": "math", "none": None}], [QA_ROW], "not used: `topic`, `none`."),
     "mask": ([{"input_ids": [97, 98], "completion_mask": [0, 1]}], [("ab", "b")], "`completion_mask` says which"),
     "another mask": ([{"input_ids": [97, 98], "label_mask": [False, True]}], [("ab", "b")], "read as `loss_mask`"),
-    "other labels": ([{"row": {"tokens": [97, 98], "targets": [-100, 98]}}], [("ab", "b")], "read as `labels`"),
 }
 
 
@@ -159,30 +151,37 @@ def test_the_recipe_trains_what_the_records_say_and_says_so(project, shape):
     ("record", "said"),
     [
         ({**QA, "is_correct": False}, "marks every reply as a bad one"),
+        ({**QA, "is_bad": True}, "`is_bad` may hold a verdict"),
+        ({**QA, "label": True, "reasoning": "R"}, "may hold reasoning"),
+        ({"instruction": "I", "text": "T", "output": "A"}, "`text` may hold context"),
+        ({"ask": PROSE, "chosen": "A", "rejected": "B"}, "`ask` may hold the prompt"),
+        ({"prompt": [ASK], "solution": PROSE}, "`solution` may hold a reply"),
+        ({"messages": [{"role": "Ann", "content": "Hi"}]}, NO_SHAPE),
+        ({**QA, "label": "bad"}, "`label` may say which replies are good"),
         ({**QA, "label": 3}, "`label` may say which replies are good"),
         ({"messages": CHAT, "label": "negative"}, "`label` may say which replies are good"),
         ({"messages": [ASK, {**BAD, "is_correct": False}]}, "marked with `is_correct`"),
-        ({"prompt": "Q", "completions": ["A", "B"], "labels": [True, False]}, "several answers"),
-        ({"prompt": "Q", "completions": ["A"], "labels": [False]}, "steps of the answer as wrong"),
-        ({"prompt": "Q", "responses": [{"response": "A"}, {"response": "B"}]}, "several answers"),
-        ({"question": "Q", "answers": ["A", "B"], "correct_index": 1}, "several answers"),
-        ({"prompt": "Q", "a": {"response": "A"}, "b": {"response": "B"}}, "could each be the answer"),
-        ({"prompt": PROSE, "response_a": "A", "response_b": "B", "winner": "b"}, "Its records have"),
-        ({"prompt": "Q", "response_a": "A", "response_b": "B", "chosen": "response_b"}, "Its records have"),
-        ({"messages": [ASK, BAD], "chosen": "Yo", "rejected": "No"}, "the reply that was chosen"),
-        ({"question": "Q", "solutions": '["A", "B"]'}, "a list written out as text"),
-        ({"prompt": str([ASK]), "chosen": str([GOOD]), "rejected": str([BAD])}, "a list written out as text"),
+        ({"prompt": "Q", "completions": ["A", "B"], "labels": [True, False]}, "may hold a reply"),
+        ({"prompt": "Q", "completions": ["A"], "labels": [False]}, "may hold a reply"),
+        ({"prompt": "Q", "responses": [{"response": "A"}, {"response": "B"}]}, "may hold a reply"),
+        ({"question": "Q", "answers": ["A", "B"], "correct_index": 1}, "may hold a reply"),
+        ({"prompt": "Q", "left": {"response": "A"}, "right": {"response": "B"}}, "may hold a reply"),
+        ({"prompt": PROSE, "response_a": "A", "response_b": "B", "winner": "b"}, "may hold a reply"),
+        ({"prompt": "Q", "response_a": "A", "response_b": "B", "chosen": "response_b"}, "may hold a reply"),
+        ({"messages": [ASK, BAD], "chosen": "Yo", "rejected": "No"}, "`chosen` may hold another reply"),
+        ({"question": "Q", "solutions": '["A", "B"]'}, "may hold a reply"),
+        ({"prompt": str([ASK]), "chosen": str([GOOD]), "rejected": str([BAD])}, NO_SHAPE),
         ({"prompt": "Q", "chosen": "A", "rejected": "B", "reasoning": "R"}, "may hold reasoning"),
         ({"parent_id": "1", "role": "assistant", "text": PROSE}, "one turn of a chat"),
-        ({"task": "nli", "premise": PROSE, "output": "no"}, "Its records have"),
-        ({"prompt": [ASK, BAD, ASK], "ideal": PROSE}, "the turns of a prompt"),
-        ({"question": PROSE, "best_answer": "A"}, "Its records have"),
-        ({"system": PROSE, "conversation": [{"human": "Hi", "assistant": "Yo"}]}, "Its records have"),
-        ({"id": "1", "data": [PROSE, OTHER_PROSE]}, "Its records have"),
+        ({"task": "nli", "premise": PROSE, "output": "no"}, "another part of a task"),
+        ({"prompt": [ASK, BAD, ASK], "ideal": PROSE}, "`ideal` may hold a reply"),
+        ({"question": PROSE, "best_answer": "A"}, "may hold a reply"),
+        ({"system": PROSE, "conversation": [{"human": "Hi", "assistant": "Yo"}]}, NO_SHAPE),
+        ({"id": "1", "data": [PROSE, OTHER_PROSE]}, NO_SHAPE),
         ({"question": "Q", "choices": ["x", "y"], "answer": 1}, "multiple-choice"),
         ({"question": "Q", "choices": {"text": ["x", "y"], "label": ["A", "B"]}, "answer": "B"}, "multiple-choice"),
         ({"question": "Q", "A": "x", "B": "y", "C": "z", "answer": "B"}, "multiple-choice"),
-        ({"text": PROSE, "choices": ["x", "y"], "gold": 1}, "`choices` may hold an answer"),
+        ({"text": PROSE, "choices": ["x", "y"], "gold": 1}, "`choices` may hold another part of a task"),
         ({**QA, "context": {"title": ["T"], "sentences": [["S"]]}}, "`context` seems to belong in the prompt"),
         ({**QA, "Chain of Thought": PROSE}, "Rename `Chain of Thought`"),
         ({**QA, "deepseek_reasoning": PROSE}, "may hold reasoning"),
@@ -196,7 +195,7 @@ def test_the_recipe_trains_what_the_records_say_and_says_so(project, shape):
     ],
 )
 def test_it_does_not_guess_where_the_wrong_thing_might_be_trained(record, said):
-    with pytest.raises(Doubt, match=said):
+    with pytest.raises(UnknownShape, match=said):
         guess_for(record)
 
 
@@ -215,10 +214,10 @@ VALUES = st.recursive(
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.dictionaries(NAMES, VALUES, max_size=3), st.sampled_from([{}, *(shape[0][0] for shape in SHAPES.values())]))
-def test_every_field_is_read_or_listed_or_there_is_a_doubt(extra, usual):
+def test_every_field_is_read_or_listed_or_the_shape_is_unknown(extra, usual):
     try:
         found = guess_for(usual, usual, usual | extra)
-    except Doubt:
+    except UnknownShape:
         return
     written = json.dumps(found.options)
     read_unasked = {"labels", "completion_mask", "tools", "messages", "conversations"}
@@ -226,7 +225,7 @@ def test_every_field_is_read_or_listed_or_there_is_a_doubt(extra, usual):
         assert name in found.unused or name in written or name in read_unasked & set(found.used)
 
 
-def test_a_doubt_writes_nothing_and_shows_keys_to_start_from(project):
+def test_a_label_that_is_unclear_writes_nothing_and_shows_keys_to_start_from(project):
     project.write("data/a.jsonl", judged("label", 4, 2))
     with pytest.raises(PretokError, match=r"(?s)Nothing was written.*prompt: question\n.*where: \{label: \[VALUE\]\}"):
         guessed(project)

@@ -53,10 +53,13 @@ PROMPTS = {
         {"ground_truth": "int", "hard": "bool", "rate": "float", "tests": "json"},
     ),
     "verl": (
-        {"prompt": [ASK], "reward_model": {"ground_truth": "4"}},
-        (ASKED, '{"ground_truth": "4"}'),
-        {"reward_model": "json"},
+        {"prompt": [ASK], "reward_model": {"ground_truth": "4"}, "extra_info": {"question": "Hi", "answer": PROSE}},
+        (ASKED, '{"ground_truth": "4"}', f'{{"question": "Hi", "answer": "{PROSE}"}}'),
+        {"reward_model": "json", "extra_info": "json"},
     ),
+    "openai": ({"messages": [ASK], "target": "9"}, (ASKED, "9"), None),
+    "a reply to go on from": ({"prompt": [ASK, GOOD], "answer": "9"}, (f"{ASKED}Yo", "9"), None),
+    "reasoning that has begun": ({"messages": [ASK, {**GOOD, "content": "<think>"}]}, (f"{ASKED}<think>",), None),
 }
 
 

@@ -13,12 +13,13 @@ from pretok_dagster.cli.guessing.paths import Paths, name_for
 from pretok_dagster.cli.guessing.recipe_text import HEAD, block, comment, entry, flow
 from pretok_dagster.cli.guessing.source_trees import source_tree_at
 from pretok_dagster.cli.guessing.trial import CHATML, Trial
+from pretok_dagster.cli.guessing.unknown import TRANSFORM_FILE
 from pretok_dagster.cli.guessing.url_secrets import MEANINGS, without_secrets
 from pretok_dagster.core.errors import DataError, RecipeError
 from pretok_dagster.core.safe_text import counted, quote, some_of
 from pretok_dagster.recipe.sources.registry import SOURCE_MODELS
 
-_MOST_DOUBTS = 10
+_MOST_UNKNOWN = 10
 _MOST_FIELDS = 200
 
 
@@ -101,12 +102,14 @@ class Draft:
 
     def _lines(self, groups: list[Group]) -> list[str]:
         known, unknown = [group for group in groups if group.guess], [group for group in groups if not group.guess]
-        for group in unknown[:_MOST_DOUBTS]:
+        for group in unknown[:_MOST_UNKNOWN]:
             names = some_of([file.name for file in group.files], 3)
             self.warnings.append(f"Cannot tell how to read {names}. {group.found}")
         if not known:
             start = [*block({"tokenizer": self._tokenizer}, ""), "sources:", *self._entry(unknown[0])]
             advice = f"Nothing was written. Start {self._recipe} like this:"
+            if function := unknown[0].function:
+                start += ["", f"And {TRANSFORM_FILE}, beside it, like this:", "", *function]
             raise DataError("\n".join([*self.warnings, advice, "", *start]))
 
         lines = [*comment(HEAD), "version: 1", *self._tried_tokenizer(known)]
@@ -116,6 +119,8 @@ class Draft:
             lines += ["", "sources:", *(line for group in sources for line in self._entry(group))]
         for group in unknown:
             lines += [*comment(f"Left out. {group.found}", "  "), *(f"  # {line[2:]}" for line in self._entry(group))]
+            if group.function:
+                lines += [f"  # In {TRANSFORM_FILE}:", *(f"  #   {line}" for line in group.function)]
         if evals:
             lines += ["", "evals:", *(line for group in evals for line in self._entry(group))]
         if sources:

@@ -10,14 +10,23 @@ from typing import Any, Literal
 import jiter
 import numpy as np
 
-from pretok_dagster.cli.guessing.names import plain
+from pretok_dagster.cli.guessing.names import REASONINGS, has_word, last_step
+from pretok_dagster.cli.guessing.turns import Turns, sort_of, turns_in
 from pretok_dagster.reading.records import Fields, find
+from pretok_dagster.records.field_types import as_bool
 
-Holds = Literal["turns", "whole numbers", "text", "number", "list", "object", "other"]
+Holds = Literal[
+    Turns, "whole numbers", "text", "number", "list", "object", "a list written out as text", "other",
+    "true or false", "more than a label", "prose", "all the prose",
+]  # fmt: skip
+"""The last four are no value's own sort. `Survey.has` judges them over all the records."""
 
 _DEEPEST = 4
 _PROSE_WORDS = 5
 _SHORT_CHARS = 20
+_LABEL = re.compile(r"[\w.-]{0,20}")
+_SETTINGS = {"", "on", "off", "true", "false", "none", "low", "medium", "high"}
+_WRITTEN_TURNS = re.compile(r"""\[\s*\{\s*["'](role|content|from|value)["']\s*:""")
 _WORD = re.compile(r"[^\s\u0e00-\u9fff]+|\S")  # In Thai, Chinese and Japanese a letter counts as one.
 
 
@@ -50,13 +59,19 @@ class Survey:
     def depth(self, name: str) -> int:
         return len(self.steps[name])
 
-    def usual(self, *holds: Holds, nested: bool = False) -> list[str]:
-        """The fields that hold one of these, and that most records have. The outermost come first."""
-        return [
-            name
-            for name in self.values
-            if self.holds[name] in holds and self.is_usual(name) and (nested or self.depth(name) == 1)
-        ]
+    def has(self, name: str, sorts: tuple[Holds, ...]) -> bool:
+        values = self.values[name]
+        if "true or false" in sorts:
+            return len(values) == len(self.records) and None not in map(as_bool, values)
+        if self.holds[name] != "text":
+            return self.holds[name] in sorts
+        if "more than a label" in sorts:
+            return not all(_LABEL.fullmatch(str(value)) for value in values)
+        if "all the prose" in sorts:
+            others = [one for one in self.values if one != name]
+            is_flat = all(self.holds[one] in ("text", "number", "other") for one in others)
+            return not others or (self.is_prose(name) and is_flat and not any(map(self.is_prose, others)))
+        return "text" in sorts or ("prose" in sorts and self.is_prose(name))
 
     def is_usual(self, name: str) -> bool:
         return 2 * self._weights[name] > self._total
@@ -70,15 +85,18 @@ class Survey:
         """Whether it, or a field within it, is prose."""
         return any(self.is_prose(one) for one in self.values if one == name or one.startswith(f"{name}."))
 
+    def is_reasoning(self, name: str) -> bool:
+        """Unlike `reasoning: off` or `cot_type: math`."""
+        if last_step(name) in REASONINGS and self.holds[name] == "text":
+            return not {str(value).lower() for value in self.values[name]} <= _SETTINGS
+        return has_word(name, REASONINGS) and self.has_prose(name)
+
     def is_filled(self, name: str) -> bool:
         return not all(map(is_empty, self.values.get(name, ())))
 
     def may_be_filled(self, name: str) -> bool:
         """A field that is empty in the records that were read may not be so in the others."""
         return self.is_filled(name) or not self.is_whole
-
-    def is_in_list(self, name: str) -> bool:
-        return 0 in self.steps[name]
 
     def long_lists(self, name: str) -> list[str]:
         """The lists on the way to this field that have more than their first item."""
@@ -97,8 +115,7 @@ class Survey:
         return [name for name in self.values if self.steps[name][:-1] in parents and self.steps[name] not in on_the_way]
 
     def turns(self, name: str) -> list[list[dict[str, Any]]]:
-        chats = [chat for chat in self.values[name] if holds_of(chat) == "turns"]
-        return [[turn for turn in chat if isinstance(turn, dict)] for chat in chats]
+        return list(filter(None, map(turns_in, self.values[name])))
 
     def is_packed(self, name: str) -> bool:
         """Whether its lists are saved as JSON text."""
@@ -109,8 +126,10 @@ class Survey:
         """Whether, in every record, its text is also in one of the other fields."""
         return all(self._repetitions(name, others))
 
-    def mostly_repeats(self, name: str, others: list[str]) -> bool:
-        return 2 * sum(self._repetitions(name, others)) > len(self.records)
+    def is_layout_of(self, name: str, part: str) -> bool:
+        """Whether it holds the text of `part` in most records, as the whole example that some model was given does."""
+        is_named_so = last_step(name) in ("prompt", "inputs", "text")
+        return is_named_so and 2 * sum(self._repetitions(part, [name])) > len(self.records)
 
     def _repetitions(self, name: str, others: list[str]) -> Iterator[bool]:
         for record in self.records:
@@ -121,7 +140,8 @@ class Survey:
 
 def named(names: tuple[str, ...], fields: Iterable[str]) -> list[str]:
     """The fields with one of these names, in the order of the names."""
-    return sorted((field for field in fields if plain(field) in names), key=lambda field: names.index(plain(field)))
+    fitting = (field for field in fields if last_step(field) in names)
+    return sorted(fitting, key=lambda field: names.index(last_step(field)))
 
 
 def walk(holder: Any, steps: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple[str | int, ...], Any]]:
@@ -136,22 +156,16 @@ def walk(holder: Any, steps: tuple[str | int, ...] = ()) -> Iterator[tuple[tuple
 
 def holds_of(value: Any) -> Holds:
     if isinstance(value, str):
-        return "text"
+        return "a list written out as text" if _WRITTEN_TURNS.match(value) else "text"
+    if turns := turns_in(value):
+        return sort_of(turns)
     if isinstance(value, dict):
         return "object"
-    if isinstance(value, list | np.ndarray) and len(value):
-        first = value[0]
-        if isinstance(first, dict) and ("role" in first or "from" in first):
-            return "turns"
-        if isinstance(first, int | float | np.generic) and all(_is_whole(item) for item in value[:20]):
-            return "whole numbers"
+    if isinstance(value, list | np.ndarray) and len(value) and all(map(_is_whole, value[:20])):
+        return "whole numbers"
     if isinstance(value, list):
         return "list"
     return "number" if isinstance(value, int | float) and not isinstance(value, bool) else "other"
-
-
-def role_of(turn: dict[str, Any]) -> str:
-    return str(turn.get("role") or turn.get("from"))
 
 
 def is_null(value: Any) -> bool:
@@ -187,7 +201,7 @@ def _unpacked(value: Any) -> Any:
     """A table's cell holds a list as JSON."""
     if isinstance(value, str) and value.startswith("["):
         with suppress(ValueError):
-            if holds_of(parsed := jiter.from_json(value.encode())) in ("turns", "whole numbers"):
+            if turns_in(parsed := jiter.from_json(value.encode())) or holds_of(parsed) == "whole numbers":
                 return parsed
     return value
 

@@ -4,17 +4,20 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from pretok_dagster.cli.guessing.guess import Doubt, Guess
-from pretok_dagster.cli.guessing.kinds import guess
+from pretok_dagster.cli.guessing.guess import Guess, UnknownShape
 from pretok_dagster.cli.guessing.record_samples import Sample, samples_of, survey_of, worth_reading
+from pretok_dagster.cli.guessing.shapes import recognise
+from pretok_dagster.cli.guessing.unknown import explained
 from pretok_dagster.reading.raw_file import RawFile
+
+_ANY_TEXT = {"kind": "text", "text": "FIELD"}
 
 
 @dataclass(eq=False)
 class Group:
     """`settings` are the keys that the trial calls for."""
 
-    found: Guess | Doubt
+    found: Guess | UnknownShape
     samples: list[Sample]
     files: list[RawFile] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
@@ -22,6 +25,11 @@ class Group:
     @property
     def guess(self) -> Guess | None:
         return self.found if isinstance(self.found, Guess) else None
+
+    @property
+    def function(self) -> list[str]:
+        """The lines of a `transform` to start from, if the shape is unknown."""
+        return self.found.function.splitlines() if isinstance(self.found, UnknownShape) else []
 
     @property
     def options(self) -> dict[str, Any]:
@@ -40,7 +48,7 @@ def group_files(files: list[RawFile]) -> list[Group]:
     samples = samples_of([file for file in files if file in chosen])
     singles = [_group_of([read], read.is_whole) for read in samples.values() if read.kept or read.fault]
     if not singles:
-        return [Group(Doubt("There is no record in it."), [], files)]
+        return [Group(UnknownShape("There is no record in it.", _ANY_TEXT), [], files)]
     is_all_read = len(chosen) == len(files)
     groups = [group for alike in _alike(singles, _shape) for group in _joined(alike, is_all_read)]
 
@@ -86,8 +94,9 @@ def _group_of(samples: list[Sample], is_whole: bool) -> Group:
     read = samples[0]
     if not read.fields:
         why = read.fault or f"{read.file.name}, line {read.kept[0][0].line}: {read.kept[0][0].fields}"
-        return Group(Doubt(why), samples)
+        return Group(UnknownShape(why, _ANY_TEXT), samples)
+    survey = survey_of(samples, is_whole)
     try:
-        return Group(guess(survey_of(samples, is_whole)), samples)
-    except Doubt as doubt:
-        return Group(doubt, samples)
+        return Group(recognise(survey), samples)
+    except UnknownShape as fault:
+        return Group(explained(survey, fault), samples)

@@ -1,10 +1,7 @@
-"""What a rule makes of some records: a guess, or a doubt."""
+"""What is made of some records: the keys of a source, or the word that their shape is not known."""
 
 from dataclasses import dataclass, field
 from typing import Any
-
-TEMPLATE_FIELDS = ("documents", "controls")
-"""What Granite's and Cohere's chat templates take besides the turns."""
 
 
 @dataclass
@@ -27,10 +24,29 @@ class Guess:
         self.options[key] = name
         self.used.append(name)
 
+    def use_template(self, key: str, template: str, names: list[str]) -> None:
+        """It takes the place of `key` among the keys, and also prints the fields `names`."""
+        self.options = dict((f"{key}_template", template) if one[0] == key else one for one in self.options.items())
+        self.used += names
 
-class Doubt(Exception):
-    """Any recipe for these records might train the wrong thing. `options` are keys for the user to start from."""
+    def use_where(self, name: str, allowed: list[Any]) -> None:
+        self.options["where"] = {**self.options.get("where", {}), name: allowed}
+        self.shape += (name,)
+        self.used.append(name)
 
-    def __init__(self, why: str, options: dict[str, Any] | None = None) -> None:
-        super().__init__(why)
-        self.options = options or {"kind": "text", "text": "FIELD"}
+
+@dataclass(eq=False)
+class UnknownShape(Exception):
+    """Any recipe for these records might train the wrong thing.
+
+    `options` are keys for the user to start from, and `function` is the code of the `transform` that they name.
+    `without_them` are the keys that would leave out the fields that `why` names.
+    """
+
+    why: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+    function: str = ""
+    without_them: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.why

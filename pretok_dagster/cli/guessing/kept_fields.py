@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from pretok_dagster.cli.guessing import names
 from pretok_dagster.cli.guessing.fields import Survey, is_empty
-from pretok_dagster.cli.guessing.guess import Guess
+from pretok_dagster.cli.guessing.guess import Guess, UnknownShape
 from pretok_dagster.core.families import FAMILY_COLUMNS
 from pretok_dagster.core.schema import DOCUMENT_COLUMNS, TOKEN_COLUMNS
+from pretok_dagster.records.chats.context import VARIABLES_FIELD
 
 _TAKEN = {
     *TOKEN_COLUMNS,
@@ -13,6 +15,30 @@ _TAKEN = {
     *(column for columns in FAMILY_COLUMNS.values() for column in columns),
     "prompt",
 }
+_REPLY_WORDS = (
+    *(*names.REPLIES, *names.RESULTS, *names.CHOSEN, *names.REJECTED),
+    *("completions", "outputs", "responses", "replies", "solutions", "answers"),
+)
+
+
+def keep_for_rewards(survey: Survey, found: Guess) -> None:
+    """The other fields of a prompt, if it is certain that none is its reply."""
+    rest = [name for name in survey.neighbours(found.used) if survey.is_filled(name) and name != VARIABLES_FIELD]
+    if replies := [name for name in rest if _may_be_a_reply(survey, name, found)]:
+        raise UnknownShape(f"{names.listed(replies)} may hold a reply.", without_them=found.options)
+    keep(survey, found, [name for name in rest if names.last_step(name) not in (*names.MEDIA, *names.CHOICES)])
+    found.notes.append("No field holds a reply, so these are prompts for a trainer that writes its own, such as GRPO.")
+
+
+def _may_be_a_reply(survey: Survey, name: str, found: Guess) -> bool:
+    if names.has_word(name, names.CHECKS):
+        return False
+    if names.plain(name) in names.RESULTS and survey.turns(found.used[0]):
+        return survey.has_prose(name)
+    has_text = survey.has_prose(name) or survey.turns(name)
+    within = [one for one in survey.values if one == name or one.startswith(f"{name}.")]
+    is_named_so = any(names.has_word(one, _REPLY_WORDS) for one in within)
+    return is_named_so or bool(has_text and not survey.repeats(name, found.used))
 
 
 def keep(survey: Survey, found: Guess, fields: list[str]) -> None:

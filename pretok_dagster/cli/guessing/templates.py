@@ -1,7 +1,7 @@
 """Jinja that prints a record's fields."""
 
 from pretok_dagster.cli.guessing.fields import Survey
-from pretok_dagster.cli.guessing.guess import Doubt
+from pretok_dagster.cli.guessing.guess import UnknownShape
 
 
 def printed(survey: Survey, name: str) -> str:
@@ -10,7 +10,7 @@ def printed(survey: Survey, name: str) -> str:
         return f"{{{{ {variable} | join('\n\n') }}}}"
     if survey.holds[name] in ("text", "number") or not survey.is_filled(name) or survey.is_packed(name):
         return f"{{{{ {variable} }}}}"
-    raise Doubt(
+    raise UnknownShape(
         f"`{name}` seems to belong in the prompt, but it is no text. Write a `prompt_template` that prints it.",
         {"kind": "prompt_completion", "prompt_template": "…", "completion": "FIELD"},
     )
@@ -26,7 +26,7 @@ def printed_if_filled(survey: Survey, name: str, before: str = "", after: str = 
 def _variable(survey: Survey, name: str) -> str:
     first, *steps = survey.steps[name]
     if not str(first).isidentifier():
-        raise Doubt(
+        raise UnknownShape(
             f"`{name}` belongs in a template, which cannot name a field with spaces or signs. Rename `{first}`.",
             {"kind": "prompt_completion", "prompt": "FIELD", "completion": "FIELD"},
         )

@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import Any
 
 from pretok_dagster.cli.guessing import names
-from pretok_dagster.cli.guessing.fields import holds_of, is_empty, role_of, walk
+from pretok_dagster.cli.guessing.fields import holds_of, is_empty, walk
+from pretok_dagster.cli.guessing.turns import role_of, turns_in
 from pretok_dagster.reading.records import Record
 
 Traits = frozenset[Hashable]
 
-_TELLING_VALUES = {*names.VERDICTS, *names.OBJECTIONS, names.SPLIT}
+_TELLING_VALUES = {*names.VERDICTS, names.SPLIT}
 
 
 def traits_of(record: Record) -> Traits:
@@ -21,8 +22,8 @@ def traits_of(record: Record) -> Traits:
     for steps, value in walk(record.fields):
         holds = None if is_empty(value) else holds_of(value)
         traits.add((steps, holds))
-        if holds == "turns":
-            traits.update((steps, *trait) for trait in _of_turns(value))
+        if turns := turns_in(value):
+            traits.update((steps, *trait) for trait in _of_turns(turns))
         elif holds == "list":
             traits.add((steps, "several", len(value) > 1))
         elif isinstance(value, float | bool) and not _is_telling(steps[-1]):
@@ -40,9 +41,8 @@ def _is_telling(name: str | int) -> bool:
 def _of_turns(turns: list[Any]) -> Iterator[tuple[Hashable, ...]]:
     yield "long", len(turns) > 3
     for position, turn in enumerate(turns):
-        if isinstance(turn, dict):
-            parts = tuple((key, _of_part(part)) for key, part in turn.items() if not is_empty(part))
-            yield role_of(turn), position == 0, position == len(turns) - 1, parts
+        parts = tuple((key, _of_part(part)) for key, part in turn.items() if not is_empty(part))
+        yield role_of(turn), position == 0, position == len(turns) - 1, parts
 
 
 def _of_part(part: Any) -> Hashable:

@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
-from pretok_dagster.cli.guessing.fields import holds_of, walk
+from pretok_dagster.cli.guessing.fields import walk
 from pretok_dagster.cli.guessing.grouping import Group
 from pretok_dagster.cli.guessing.recipe_text import flow
 from pretok_dagster.cli.guessing.record_samples import spread
 from pretok_dagster.cli.guessing.traits import Traits
+from pretok_dagster.cli.guessing.turns import turns_in
 from pretok_dagster.core.errors import BAD_ROW
 from pretok_dagster.core.families import FAMILY_COLUMNS
 from pretok_dagster.reading.records import Record
@@ -19,6 +20,7 @@ from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.sources.base import TrainingSource
 from pretok_dagster.recipe.sources.pairs import Eval
 from pretok_dagster.recipe.sources.registry import SOURCE_MODELS
+from pretok_dagster.recipe.sources.turns import ChatPart
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.tokenizing.block import BlockTokenizer, TokenizedBlock
 from pretok_dagster.tokenizing.encoder import Encoder, Engines
@@ -38,12 +40,10 @@ _TOKENS_DECODED = 30
 class Outcome(NamedTuple):
     """Of the `tried` records, `faults` describes the bad rows, and `untrained` counts those with no label.
 
-    `bad_share` is the share of all records read that are like the bad ones. `unprinted` describes those whose fault
-    is that the chat template leaves a part out.
+    `bad_share` is the share of all records read that are like the bad ones.
     """
 
     faults: list[str]
-    unprinted: list[str]
     tried: int
     untrained: int
     bad_share: float
@@ -70,9 +70,16 @@ class Trial:
             for name in group.options.get("template_fields", ()):
                 if not re.search(rf"\b{name}\b", templates["default"]):
                     return f"has a chat template that does not print `{name}`"
-            if unprinted := self.run(group).unprinted:
-                return f"has a chat template that leaves out part of a chat ({unprinted[0]})"
+            if unprinted := self._unprinted(group):
+                return f"has a chat template that leaves out part of a chat ({unprinted.partition('. ')[0]})"
         return None
+
+    def _unprinted(self, group: Group) -> str | None:
+        """The first fault that is gone once the template may leave any part out."""
+        if not (faults := self.run(group).faults):
+            return None
+        others = self.run(group, allow_unprinted=list(get_args(ChatPart))).faults
+        return next((fault for fault in faults if fault not in others), None)
 
     def lacks_template_for(self, group: Group) -> bool:
         return _has_turns(group) and "default" not in self._tokenizer.chat_templates
@@ -85,7 +92,7 @@ class Trial:
 
     def adjust(self, group: Group) -> list[str]:
         """Try the group, and have it skip bad rows if they are few. Returns warnings."""
-        faults, _, tried, untrained, bad_share = self.run(group)
+        faults, tried, untrained, bad_share = self.run(group)
         warnings = []
         if untrained and untrained == tried - len(faults):
             warnings.append(
@@ -102,9 +109,9 @@ class Trial:
                 warnings.append(f"{told}, so the recipe does not build yet. The first is {faults[0]}")
         return warnings
 
-    def run(self, group: Group) -> Outcome:
+    def run(self, group: Group, **keys: Any) -> Outcome:
         """On the records of some files, and on any record of the others that is unlike those."""
-        faults, unprinted, untrained = [], [], 0
+        faults, untrained = [], 0
         tried: Counter[Traits] = Counter()
         bad: Counter[Traits] = Counter()
         in_full = {sample.file for sample in spread(group.samples, _FILES_TRIED)}
@@ -115,20 +122,18 @@ class Trial:
                 if record.size <= _LARGEST_RECORD_BYTES and (sample.file in in_full or traits not in tried)
             ]
             # Records of a JSON array may share a line.
-            block = self._tokenize(group.options, [record._replace(line=at) for at, (record, _) in enumerate(kept)])
+            numbered = [record._replace(line=at) for at, (record, _) in enumerate(kept)]
+            block = self._tokenize(group.options | keys, numbered)
             for drop in block.drops.to_pylist():
                 if drop["reason"] == BAD_ROW:
                     record, traits = kept[drop["line"]]
-                    place = f"{sample.file.name}, line {record.line}"
-                    faults.append(f"{place}: {drop['detail']}")
+                    faults.append(f"{sample.file.name}, line {record.line}: {drop['detail']}")
                     bad[traits] += 1
-                    if "`chat_template`" in drop["detail"]:
-                        unprinted.append(f"{place}: {drop['detail'].partition('. ')[0]}")
             tried.update(traits for _, traits in kept)
             untrained += block.ledger.notes["documents_untrained"]
         read = sum((sample.counts for sample in group.samples), Counter[Traits]())
         bad_share = sum(read[traits] * count / tried[traits] for traits, count in bad.items()) / read.total()
-        return Outcome(faults, unprinted, tried.total(), untrained, bad_share)
+        return Outcome(faults, tried.total(), untrained, bad_share)
 
     def decoded_start(self, group: Group) -> str:
         """Of the first document of a token file. Ids of another tokenizer give nonsense."""
@@ -154,7 +159,7 @@ def _has_turns(group: Group) -> bool:
         return options["kind"] == "chat" or bool(options.get("as_chat"))
     read = {options.get(key) for key in ("messages", "prompt", "completion", "chosen")}
     return any(
-        ".".join(map(str, steps)) in read and holds_of(value) in ("turns", "object")
+        ".".join(map(str, steps)) in read and turns_in(value)
         for sample in group.samples
         for fields in sample.fields
         for steps, value in walk(fields)

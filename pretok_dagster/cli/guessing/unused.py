@@ -1,17 +1,30 @@
-"""The fields that a guess does not read. All are listed, and one that bears on what is trained is a doubt."""
+"""The fields that a recipe would not read. All are listed, and one that bears on what is trained stops `init`."""
 
 from pretok_dagster.cli.guessing import names
-from pretok_dagster.cli.guessing.answers import is_reasoning
-from pretok_dagster.cli.guessing.fields import Survey, named
-from pretok_dagster.cli.guessing.guess import Doubt, Guess
+from pretok_dagster.cli.guessing.fields import Survey, is_empty, named
+from pretok_dagster.cli.guessing.guess import Guess, UnknownShape
 from pretok_dagster.core.families import FAMILY_COLUMNS
+from pretok_dagster.reading.records import find
 from pretok_dagster.records.chats.context import VARIABLES_FIELD
 from pretok_dagster.records.kinds.pairs import CHAT_FIELDS
 
 _DESCRIPTIONS = ("title", "url", "license", "source", "metadata", "meta")
-_CHOICES_TEMPLATE = (
-    "{{ QUESTION }}\n{% for choice in CHOICES %}{{ 'ABCDEFGHIJ'[loop.index0] }}. {{ choice }}\n{% endfor %}Answer:"
-)
+_BESIDE_A_REPLY = {
+    "the choices of a multiple-choice question": names.CHOICES,
+    "media, and only text can be tokenized": names.MEDIA,
+    "another reply": (*names.CHOSEN, *names.REJECTED),
+    "a verdict on the reply": (*names.OBJECTIONS, "labels"),
+    "tool calls": ("tool_calls", "function_call"),
+    "context": (*names.CONTEXTS, "text"),
+}
+_BESIDE_A_TEXT = {
+    "another part of a task": (
+        *(*names.PROMPTS, *names.REPLIES, *names.CHOSEN, *names.REJECTED, *names.CHOICES),
+        *("solution", "solutions", "answer", "answers", "responses", "completions", "instances"),
+    ),
+    "who speaks in one turn of a chat": ("role",),
+}
+"""Fields that a source would be wrong without, by what they may hold."""
 
 
 def account_for_the_rest(survey: Survey, found: Guess) -> None:
@@ -21,26 +34,23 @@ def account_for_the_rest(survey: Survey, found: Guess) -> None:
         rest = [name for name in rest if name != VARIABLES_FIELD]
     several = list(dict.fromkeys(one for name in found.used for one in survey.long_lists(name)))
     found.unused = [*rest, *(f"{name}.1 and on" for name in several)]
-    if kind == "humaneval":
+    found.warnings += [f"some records have several items in `{name}`. Only the first is trained." for name in several]
+    if kind in ("humaneval", "pretokenized"):
         return
     _mark_as_left_out(survey, rest, found)
-    filled = list(filter(survey.is_filled, rest))
-    found.warnings += [f"some records have several items in `{name}`. Only the first is trained." for name in several]
-    if kind == "pretokenized":
-        return
-    if kind in ("text", "pile"):
-        _refuse_tasks(survey, filled, found)
-    else:
-        _refuse_choices(survey, filled, found)
-        _refuse_lost_parts(survey, filled, found)
-        scores = [name for name in filled if names.has_word(name, names.SCORES) and not survey.is_prose(name)]
-        if scores and "preference" not in found.shape and kind != "feedback":
-            found.warnings.append(
-                f"{names.listed(scores)} may rate the replies, and all are trained alike. `where` keeps only some."
-            )
-    if lost := [name for name in filled if _is_lost_prose(survey, name, found)]:
+    lost = [name for name in rest if survey.is_filled(name) and not _is_redundant(survey, name, found)]
+    _refuse_trees(survey, lost, found)
+    _refuse_lost_parts(survey, lost, found)
+    scores = [name for name in lost if names.has_word(name, names.SCORES) and not survey.is_prose(name)]
+    if scores and kind in ("chat", "prompt_completion"):
         found.warnings.append(
-            f"the text in {names.listed(lost)} is not used. Check that the recipe should leave it out."
+            f"{names.listed(scores)} may rate the replies, and all are trained alike. `where` keeps only some."
+        )
+    if prose := [name for name in lost if _is_lost_prose(survey, name, found)]:
+        if found.options.get("prompt") is False and survey.holds[found.used[0]] == "text":
+            raise UnknownShape(f"{names.listed(prose)} may hold the prompt.", {**found.options, "prompt": "FIELD"})
+        found.warnings.append(
+            f"the text in {names.listed(prose)} is not used. Check that the recipe should leave it out."
         )
 
 
@@ -57,69 +67,34 @@ def _mark_as_left_out(survey: Survey, rest: list[str], found: Guess) -> None:
             options["reasoning"] = False
 
 
+def _is_redundant(survey: Survey, name: str, found: Guess) -> bool:
+    """Whether its text is in the fields that are read, or it is their text as some model was given it."""
+    has_text = "text" in (survey.holds[name], survey.holds.get(f"{name}.0")) or bool(survey.turns(name))
+    return has_text and (survey.repeats(name, found.used) or survey.is_layout_of(name, found.used[0]))
+
+
 def _is_lost_prose(survey: Survey, name: str, found: Guess) -> bool:
-    if names.has_word(name, ("rejected", "chosen", *_DESCRIPTIONS)) or names.plain(name) in names.REJECTED:
-        return False
-    has_prose = survey.holds[name] == "turns" or survey.has_prose(name)
-    # A field may also hold all the others, laid out for some model.
-    is_layout = any(survey.mostly_repeats(used, [name]) for used in found.used if survey.is_prose(used))
-    return has_prose and not is_layout and not survey.repeats(name, found.used)
+    is_description = names.has_word(name, _DESCRIPTIONS)
+    return survey.has_prose(name) and not is_description and not survey.repeats(name, found.used)
 
 
-def _refuse_tasks(survey: Survey, filled: list[str], found: Guess) -> None:
-    """The text would be a task without its answer, or one turn of a chat."""
-    for name in named(("role",), filled):
-        if "assistant" in map(str, survey.values[name]):
-            raise Doubt(
-                f"Each record is one turn of a chat, as `{name}` shows. Join each chat's turns in one record.",
-                {"kind": "chat", "messages": "messages"},
-            )
-    parts = named((*names.ANSWERS, *names.CHOSEN, *names.CHOICES, "instances"), filled)
-    parts = [name for name in parts if names.plain(name) not in names.LABELS_OR_ANSWERS]
-    if parts := [name for name in parts if not survey.repeats(name, found.used)]:
-        raise Doubt(
-            f"{names.listed(parts)} may hold an answer, which `{found.used[0]}` alone would leave out. Name the fields "
-            "of a pair, or set `kind: text`.",
-            {"kind": "prompt_completion", "prompt": found.used[0], "completion": "FIELD"},
-        )
+def _refuse_trees(survey: Survey, lost: list[str], found: Guess) -> None:
+    """Records that have such a field in place of the shape's own are bad rows, which the trial tells of."""
+    fitting = [record for record in survey.records if find(record, found.used[0], None) is not None]
+    for name in lost:
+        has_more = survey.turns(name) or any(f"{name}.0.{used}" in survey.values for used in found.used)
+        if has_more and not all(is_empty(find(record, name, None)) for record in fitting):
+            raise UnknownShape(f"`{name}` holds more turns or records, which would be left out.")
 
 
-def _refuse_choices(survey: Survey, filled: list[str], found: Guess) -> None:
-    choices = named(names.CHOICES, filled)
-    for columns in names.CHOICE_COLUMNS:
-        if len(named(columns, filled)) == len(columns):
-            choices += named(columns, filled)
-    if not all(survey.repeats(name, found.used[:1]) for name in choices):
-        raise Doubt(
-            f"These are multiple-choice questions: the answer means nothing without {names.listed(choices)}. Write "
-            "templates that show the choices, and the answer as the model should give it.",
-            {
-                "kind": "prompt_completion",
-                "prompt_template": _CHOICES_TEMPLATE,
-                "completion_template": " {{ ANSWER }}",
-            },
-        )
-
-
-def _refuse_lost_parts(survey: Survey, filled: list[str], found: Guess) -> None:
-    if media := named(names.MEDIA, filled):
-        raise Doubt(f"The replies are about {names.listed(media)}, and only text can be tokenized.", found.options)
-    if steps := [name for name in named(("labels",), filled) if survey.holds[name] == "whole numbers"]:
-        raise Doubt(
-            f"{names.listed(steps)} may mark steps of the answer as wrong, which would be trained.", found.options
-        )
-    parts = {
-        "the reply that was chosen": [name for name in named(names.CHOSEN, filled) if survey.holds[name] != "other"],
-        "reasoning": [name for name in filled if is_reasoning(survey, name)],
-        "tool calls": named(names.CALLS, filled),
-        "earlier turns": [name for name in named(("history",), filled) if survey.holds[name] != "text"],
-        "a system prompt": named(names.SYSTEMS, filled),
-        "context": named(names.CONTEXTS[1:], filled),
-    }
+def _refuse_lost_parts(survey: Survey, lost: list[str], found: Guess) -> None:
+    if found.options["kind"] in ("text", "pile"):
+        parts = {what: named(known, lost) for what, known in _BESIDE_A_TEXT.items()}
+    else:
+        parts = {what: named(known, lost) for what, known in _BESIDE_A_REPLY.items()}
+        # Beside a preference, a `rationale` is the judge's.
+        judged = named(("rationale",), lost) if found.options["kind"] == "preference" else []
+        parts["reasoning"] = [name for name in lost if survey.is_reasoning(name) and name not in judged]
     for what, fields in parts.items():
-        if lost := [name for name in fields if not survey.repeats(name, found.used)]:
-            raise Doubt(
-                f"{names.listed(lost)} may hold {what}, which these keys would leave out. Use them only if that is "
-                "right. Else save the records as `messages` with every part in its turn.",
-                found.options,
-            )
+        if fields:
+            raise UnknownShape(f"{names.listed(fields)} may hold {what}.", without_them=found.options)
