@@ -16,6 +16,12 @@ Fields = dict[str, Any]
 MISSING: Any = object()
 
 
+class Cells(dict[str, Any]):
+    """The fields of a row of CSV or TSV, which has only text to hold a list, an object or a null in."""
+
+    __slots__ = ()
+
+
 class Record(NamedTuple):
     """`line` counts from 1: the line on which the record starts or, in a format with no lines, its row."""
 

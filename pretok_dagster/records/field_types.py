@@ -12,7 +12,7 @@ import numpy as np
 from pretok_dagster.core.errors import BadRow
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.reading.padding import without_padding
-from pretok_dagster.reading.records import Fields, find
+from pretok_dagster.reading.records import Cells, Fields, find
 from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.records.chats.values import is_null
 
@@ -35,7 +35,7 @@ class TypedFields:
         return bool(self._typed)
 
     def read(self, fields: Fields) -> dict[str, str | None]:
-        return {key: _spelled(find(fields, path, None), path, written) for key, (path, written) in self._typed.items()}
+        return {key: _spelled(fields, path, written) for key, (path, written) in self._typed.items()}
 
 
 def as_bool(value: Any) -> bool | None:
@@ -43,8 +43,11 @@ def as_bool(value: Any) -> bool | None:
     return _TRUTH.get(str(value).strip().lower())
 
 
-def _spelled(value: Any, path: str, written: str) -> str | None:
+def _spelled(fields: Fields, path: str, written: str) -> str | None:
     """Null fits every type, and so does the empty cell by which CSV means it."""
+    value = find(fields, path, None)
+    if isinstance(value, str) and written == "json" and not isinstance(fields, Cells):
+        return as_json(value)
     if is_null(value) or (isinstance(value, str) and not value.strip()):
         return None
     spell, expected = _SPELLINGS[written]

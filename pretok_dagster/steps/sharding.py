@@ -72,6 +72,8 @@ class Sharder:
         settings = options.settings(*NOT_IN_KEYS)
         if settings.get("max_document_tokens"):
             depends_on["records_cuts"] = True
+        if "json" in options.field_types.values():
+            depends_on["json_text_stays_text"] = True
         return key_of([tokenizer.identity, self._engine, settings, depends_on])[:16]
 
     def key(self, entry: Entry) -> str:

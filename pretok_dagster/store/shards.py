@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from pretok_dagster.core.documents import Documents
-from pretok_dagster.core.errors import BAD_ROW, TAKE
 from pretok_dagster.core.keys import checksum
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import ABOVE_HEADER, BAD_ROW, TAKE
 from pretok_dagster.core.schema import DROPS
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.store.manifest import Stored, StoredLedger, Versioned, size_faults
@@ -127,7 +127,9 @@ class ShardSummary:
 def _sound_records(ledger: Ledger) -> int:
     """Those whose fields were looked for."""
     records = ledger.records
-    unread = dropped_by_transform(ledger) | Counter({reason: records.dropped[reason] for reason in (BAD_ROW, TAKE)})
+    unread = dropped_by_transform(ledger) | Counter(
+        {reason: records.dropped[reason] for reason in (ABOVE_HEADER, BAD_ROW, TAKE)}
+    )
     return records.taken_in + records.added.total() - unread.total()
 
 

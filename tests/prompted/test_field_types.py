@@ -44,6 +44,15 @@ def test_cells_of_csv_are_read_as_their_types(project):
     ]
 
 
+def test_text_in_a_json_field_comes_back_as_text(project):
+    answers = [["1", "2"], "[1, 2]", "[0, 1)", "{x}", "", 3]
+    project.source("asks", [], "prompt", keep_fields=["answer"], field_types={"answer": "json"})
+    project.mixture("mix", "asks", columns=["prompt_ids", "answer"], shuffle=False)
+    project.write("asks/0.jsonl", [{"prompt": "Q", "answer": answer} for answer in answers])
+    project.build()
+    assert [row["answer"] for row in open_output(project.path, "mix")] == answers
+
+
 def test_an_eval_keeps_types_too(project):
     options = {"sequence_len": 4, "keep_fields": ["answer"], "field_types": {"answer": "int"}}
     project.eval("quiz", [{"prompt": "Q", "completion": "A", "answer": "42"}], **options)

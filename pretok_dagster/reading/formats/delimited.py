@@ -12,7 +12,7 @@ from pretok_dagster.reading.content import Content
 from pretok_dagster.reading.faults import BadFile
 from pretok_dagster.reading.formats.layout import column_key, fits
 from pretok_dagster.reading.formats.pieces import Oversized, Piece, as_blocks, line_breaks, oversized, undecodable
-from pretok_dagster.reading.records import Block, Fields, ReadOptions, Record, field_names
+from pretok_dagster.reading.records import Block, Cells, Fields, ReadOptions, Record, field_names
 
 Split = Callable[[str, int], list[str]]
 """A row and its line to its cells. Raises `BadRow` or `BadFile`."""
@@ -132,4 +132,4 @@ def _fields(header: _Header, cells: list[str], advice: str) -> Fields:
         )
     if cells == header.written and len(names) > 1:
         raise BadRow("the row repeats the header.")
-    return dict(zip(names, cells, strict=False))
+    return Cells(zip(names, cells, strict=False))

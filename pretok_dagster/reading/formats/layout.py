@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from pretok_dagster.core.errors import Dropped
+from pretok_dagster.core.reasons import ABOVE_HEADER
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.reading.content import CHUNK_BYTES, Content
 from pretok_dagster.reading.faults import BadFile
@@ -119,7 +120,7 @@ def open_table(content: Content, usual: str, options: ReadOptions) -> tuple[Layo
 def _passed_over(row: _Row) -> Record:
     text = row.text.encode(errors="surrogateescape")
     return Record(
-        row.line, len(text), Dropped("above_header", f"it reads {quote(text.decode(errors='replace').strip())}.")
+        row.line, len(text), Dropped(ABOVE_HEADER, f"it reads {quote(text.decode(errors='replace').strip())}.")
     )
 
 

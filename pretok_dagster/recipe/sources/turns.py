@@ -17,7 +17,8 @@ class TurnSource(SpecialText, LengthFiltered, TrainingSource):
 
     system: FieldOrFalse = None
     """The field that holds a system prompt, which becomes the first turn where it is not empty. Default: `system`,
-    `system_prompt` or `system_message`, where a record has one. `false` reads none."""
+    `system_prompt`, `system_message`, `systemInstruction` or `system_instruction`, where a record has one.
+    `false` reads none."""
     history: FieldOrFalse = None
     """The field that holds earlier exchanges, as turns or as `[prompt, reply]` pairs. Default: `history`, where a
     record has one. `false` reads none."""
