@@ -20,8 +20,7 @@ from pretok_dagster.inspecting.report.sections import Section
 from pretok_dagster.inspecting.report.tokenizers import bytes_per_token
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.ownership import own_store
-from pretok_dagster.steps.workspace import Observer, Workspace
+from pretok_dagster.steps.workspace import Observer, Workspace, store_of
 from pretok_dagster.store.versions import Versions
 
 _KINDS = ("mixture", "eval", "source")
@@ -29,7 +28,7 @@ _KINDS = ("mixture", "eval", "source")
 
 def report_html(recipe: Recipe, names: Sequence[str] = (), observer: Observer | None = None) -> str:
     """On the current versions of `names` and of what they need, or of everything."""
-    store, steps = own_store(recipe), steps_of(recipe, names)
+    store, steps = store_of(recipe), steps_of(recipe, names)
     wanted = [Versions(store, recipe.name, name) for kind in _KINDS for name in steps if steps[name].kind == kind]
     current = {versions: versions.current_name() for versions in wanted}
     manifests = [versions.load(name) for versions, name in current.items() if name]
