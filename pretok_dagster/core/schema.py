@@ -27,6 +27,8 @@ INDEX = pa.schema(
 
 Where records may give several documents, a further column `sibling` counts those of each record from 0,
 with no gaps.
+Records with a prompt have a key of their `prompt` and of their `wording`; see `records/content.py`.
+Where a transform split a record into pieces of different sides, they have that record's key as `origin`.
 Preference pairs have `longest`, the length of the prompt with the longer reply.
 A part in which documents were cut also has their lengths before; see `store/cuts.py`.
 """
@@ -64,8 +66,10 @@ LEFT_OUT = pa.schema({**_PLACE, "reason": pa.dictionary(pa.int32(), pa.string())
 SELECTION = pa.schema({"split": pa.dictionary(pa.int32(), pa.string()), "document": pa.int64(), "length": pa.int32()})
 """A mixture's documents in their order. `document` counts through all its sources."""
 
-EVAL_ITEMS = pa.schema({"name": pa.string(), "prompt": pa.string(), "solution": pa.string()})
-"""An eval's uncut text."""
+EVAL_ITEMS = pa.schema(
+    {"name": pa.string(), "prompt": pa.string(), "solution": pa.string(), "fields": pa.list_(pa.string())}
+)
+"""An eval's uncut text, and the texts of the fields that its templates read."""
 
 DOCUMENTS = {"input_ids": "list<int32>", "labels": "list<int64>", "prefix_cutoff": "int32"}
 """What a source of any kind offers to a mixture, besides its kept fields."""

@@ -47,7 +47,7 @@ def candidates(
 
 def _send_bands(task: tuple[Pool, int, int], send: Send) -> None:
     pool, width, count = task
-    ranks, signatures = pool.records().rank, pool.signatures()
+    ranks, signatures = pool.records().rank, pool.signatures().whole
     bands = minhash.BINS // width
     for first in range(0, pool.size, step := _ENTRIES_PER_SEND // bands):
         some = signatures[first : first + step]

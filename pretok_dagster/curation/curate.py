@@ -42,8 +42,7 @@ class Curation:
             return (_CurateSpan(self, span, its, folder) for span, its in zip(spans, found, strict=True))
 
         with ExitStack() as stack:
-            # A hash alone never puts one content on both sides.
-            if self.dedup or catalog.has_held_out_files:
+            if self.dedup or catalog.has_held_out_files or self.hold_out.may_part_copies:
                 finder = CopyFinder(catalog, self.members, self.hold_out, self.dedup)
                 for number, copies in stack.enter_context(finder.drops(exchange)).items():
                     found[number].append(copies)
@@ -73,7 +72,8 @@ class _CurateSpan:
         span, near = self.span, self.curation.near
         index = span.index(parts := span.parts())
         _, is_left = self._drop_lists(parts, index)
-        return near.pool(span, parts, index, is_left, self.curation.hold_out.standings(span, index)) if near else None
+        priorities = self.curation.hold_out.priorities(span, index)
+        return near.pool(span, parts, index, is_left & (index.sibling == 0), priorities) if near else None
 
     def write(self) -> tuple[StoredFile | None, Ledger]:
         span, ledger = self.span, Ledger()

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.curation.drop_lists import CONTAMINATED, drop_list
 from pretok_dagster.curation.overlap import METHOD_VERSION, EvalItem, OverlapFinder
+from pretok_dagster.curation.words import with_unescaped
 from pretok_dagster.executor.base import Executor
 from pretok_dagster.io.folder import Folder, MissingFile, StoredFile
 from pretok_dagster.records.items import ItemReader
@@ -53,10 +54,10 @@ class _Scan:
         results: dict[str, Found] = {folder: {} for folder in self.evals}
         reader = ItemReader(self.texts.options)
         for block in reader.read(self.stripe):
-            texts = self.texts.of(reader, block)
+            texts = [with_unescaped(words.everything) for words in self.texts.of(reader, block)]
             for folder, eval_items in self.evals.items():
                 for overlap in eval_items.finder().find(texts):
-                    content_hash = reader.parser.content_hash(block.accepted[overlap.document].item)
+                    content_hash = reader.identity(block.accepted[overlap.document]).hash()
                     results[folder][content_hash.hex()] = overlap.item, overlap.text
         return results
 

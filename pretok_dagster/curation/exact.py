@@ -1,4 +1,4 @@
-"""Documents with the same content. The first of those with the lowest standing stays (see `holdout`).
+"""Documents with the same content. The first of those with the lowest `priority` stays (see `holdout`).
 
 A content hash has two words. Both find duplicates. The second alone finds what must stay on one side of a split, such
 as copies of a chat that differ in their flags. The documents of one record share its hash, and stay or go together.
@@ -49,7 +49,7 @@ def _send_hashes(task: tuple[Span, int, CopyFinder], send: Send) -> None:
     columns = {
         "high": index.hash[used, 0],
         "low": index.hash[used, 1],
-        "standing": finder.hold_out.standings(span, index)[used],
+        "priority": finder.hold_out.priorities(span, index)[used],
         "document": span.first + used,
         "sibling": index.sibling[used].astype(np.int32),
         "line": index.line[used],
@@ -66,12 +66,12 @@ def _send_copies(task: tuple[list[Partition], CopyFinder], send: Send) -> None:
         originals = [table.filter(_originals(table, "low", "high") == np.arange(len(table)))]
     for piece in pieces:
         table = pa.concat_tables([*originals, piece.read()])
-        document, standing, original = (
+        document, priority, original = (
             table["document"].to_numpy(),
-            table["standing"].to_numpy(),
+            table["priority"].to_numpy(),
             _originals(table, "low"),
         )
-        is_copy = leaks = standing > standing[original]
+        is_copy = leaks = priority > priority[original]
         if finder.dedup:
             original = np.where(leaks, original, _originals(table, "low", "high"))
             record = document - table["sibling"].to_numpy()
@@ -93,7 +93,7 @@ def _originals(table: pa.Table, *words: str) -> np.ndarray:
     order = np.argsort(keys[0])
     is_repeat = np.diff(keys[0][order]) == 0
     suspects = order[np.append(is_repeat, False) | np.append(False, is_repeat)]
-    ranks = [table["document"].to_numpy(), table["standing"].to_numpy(), *reversed(keys)]
+    ranks = [table["document"].to_numpy(), table["priority"].to_numpy(), *reversed(keys)]
     suspects = suspects[np.lexsort([rank[suspects] for rank in ranks])]
     is_first = np.ones(len(suspects), bool)
     is_first[1:] = np.any([np.diff(key[suspects]) != 0 for key in keys], axis=0)

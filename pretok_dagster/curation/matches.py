@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pretok_dagster.core.documents import counting_within
-from pretok_dagster.curation import minhash
+from pretok_dagster.curation.likeness import Signed
 from pretok_dagster.curation.pools import Pool, distinct, spans_of
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import StoredFile
@@ -107,7 +107,7 @@ def _send_signatures(task: tuple[Pool, list[Partition]], send: Send) -> None:
         for requests in piece.read().to_batches(_SIGNATURES_PER_SEND):
             rows = records.rank.searchsorted(requests["match"].to_numpy())
             columns = {"rank": records.rank[rows], "content": records.content[rows], "line": records.line[rows]}
-            send(requests["span"].to_numpy(), pa.table({**columns, "signature": minhash.to_arrow(signatures[rows])}))
+            send(requests["span"].to_numpy(), pa.table({**columns, **signatures.take(rows).columns()}))
 
 
 def _check(task: tuple[Pool, list[Partition], StoredFile, float], send: Send) -> StoredFile:
@@ -117,17 +117,17 @@ def _check(task: tuple[Pool, list[Partition], StoredFile, float], send: Send) ->
     for piece in pieces:
         table = piece.read()
         ranks, contents, lines = (table[name].to_numpy() for name in ("rank", "content", "line"))
-        theirs = minhash.from_arrow(table["signature"])
+        theirs = Signed.from_arrow(table)
         firsts = pairs.searchsorted(ranks * pool.size)
         counts = pairs.searchsorted((ranks + 1) * pool.size) - firsts
         all_others = np.repeat(np.arange(len(ranks)), counts)
         all_rows = pairs[firsts[all_others] + counting_within(counts)] % pool.size
         for first in range(0, len(all_rows), _PAIRS_PER_CHECK):
             rows, others = all_rows[first : first + _PAIRS_PER_CHECK], all_others[first : first + _PAIRS_PER_CHECK]
-            similarity = minhash.similarities(signatures[rows], theirs[others])
+            are_copies, similarity = signatures.take(rows).compared(theirs.take(others), threshold)
             # Such records differ in their flags, or in their replies to one prompt, and so train something else.
             may_go = (records.content[rows] != contents[others]) & ~records.must_stay[rows]
-            passed = may_go & (similarity >= threshold)
+            passed = may_go & are_copies
             rows, others, similarity = rows[passed], others[passed], similarity[passed]
             found.append(Matches(rows.astype(np.int32), ranks[others], lines[others], similarity.astype(np.float32)))
     matches = Matches(*map(np.concatenate, zip(*found, strict=True)))

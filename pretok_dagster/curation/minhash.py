@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from pretok_dagster.core.documents import offsets_of
-from pretok_dagster.curation.shingles import folded, mixed, overlapping_pieces, shingles
+from pretok_dagster.curation.shingles import SHINGLE_WORDS, folded, mixed, overlapping_pieces, shingles
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """In the keys of stored signatures. Raise it with any change to a text's signature, the folding included."""
 
 BINS = 128
@@ -35,7 +35,7 @@ _LENDERS = np.argsort(np.where(np.eye(BINS, dtype=bool), 0, _RANDOM), axis=1)
 _TURNS = np.argsort(_LENDERS, axis=1).T.astype(np.uint8, order="C")
 
 
-def signatures(documents: Iterable[Sequence[str]]) -> np.ndarray:
+def signatures(documents: Iterable[Sequence[str]], words: int = SHINGLE_WORDS) -> np.ndarray:
     """A row for each document, whose texts are read as one. That of a document with no word is all zeros."""
     rows: list[np.ndarray] = []
     batch: list[bytes] = []
@@ -43,21 +43,22 @@ def signatures(documents: Iterable[Sequence[str]]) -> np.ndarray:
     for texts in documents:
         text = folded(" ".join(texts))
         if size + len(text) > _BATCH_BYTES:
-            rows.append(_filled(_minima(batch)))
+            rows.append(_filled(_minima(batch, words)))
             batch, size = [], 0
         if len(text) > _BATCH_BYTES:
-            pieces = [_minima([piece]) for piece in overlapping_pieces(text, _BATCH_BYTES)]
+            pieces = [_minima([piece], words) for piece in overlapping_pieces(text, _BATCH_BYTES)]
             rows.append(_filled(np.minimum.reduce(pieces)))
         else:
             batch.append(text)
             size += len(text) + BINS
-    return np.concatenate([*rows, _filled(_minima(batch))])
+    return np.concatenate([*rows, _filled(_minima(batch, words))])
 
 
 def similarities(these: np.ndarray, those: np.ndarray) -> np.ndarray:
     """Estimates the Jaccard similarity, row by row. Borrowed bins do not count, so short texts come out near exact."""
     is_used = ((these | those) & 1).astype(bool)
-    return np.count_nonzero(is_used & (these == those), axis=1) / np.count_nonzero(is_used, axis=1)
+    shared, used = np.count_nonzero(is_used & (these == those), axis=1), np.count_nonzero(is_used, axis=1)
+    return np.divide(shared, used, out=np.ones(len(used)), where=used > 0)
 
 
 def band_width(threshold: float) -> int:
@@ -82,8 +83,8 @@ def from_arrow(column: pa.ChunkedArray) -> np.ndarray:
     return rows.reshape(-1, BINS)
 
 
-def _minima(texts: Sequence[bytes]) -> np.ndarray:
-    owners, hashes = shingles(texts)
+def _minima(texts: Sequence[bytes], words: int) -> np.ndarray:
+    owners, hashes = shingles(texts, words)
     minima = np.full(len(texts) * BINS, _EMPTY, np.uint64)
     np.minimum.at(minima, owners * BINS + (hashes >> _BIN_SHIFT).view(np.int64), hashes)
     return minima.reshape(-1, BINS)

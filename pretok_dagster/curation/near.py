@@ -35,12 +35,17 @@ class NearFinder:
     threshold: float
 
     def pool(
-        self, span: Span, parts: Sequence[SpanPart], index: Index, is_left: np.ndarray, standings: np.ndarray
+        self,
+        span: Span,
+        parts: Sequence[SpanPart],
+        index: Index,
+        is_chosen: np.ndarray,
+        priorities: np.ndarray,
     ) -> Pool | None:
-        """Of the records that start in a span, have words, and are left by all other curation."""
-        chosen = np.flatnonzero(is_left & (index.sibling == 0))
-        signatures = self.signatures.read(span, parts, index, chosen)
-        ranks = ranks_of(span.catalog, standings[chosen], span.first + chosen)
+        """Of those of the chosen documents that have words."""
+        chosen = np.flatnonzero(is_chosen)
+        signed = self.signatures.read(span, parts, index, chosen)
+        ranks = ranks_of(span.catalog, priorities[chosen], span.first + chosen)
         records = Records(
             ranks,
             index.hash[chosen, 1],
@@ -49,8 +54,8 @@ class NearFinder:
             np.zeros(len(chosen), bool),
         )
         order = np.argsort(ranks, kind="stable")
-        order = order[signatures.max(axis=1)[order] > 0]
-        return Pool.write(span, records.take(order), signatures[order])
+        order = order[signed.whole.max(axis=1)[order] > 0]
+        return Pool.write(span, records.take(order), signed.take(order))
 
     @contextmanager
     def drops(self, exchange: Exchange, pools: Sequence[Pool]) -> Iterator[dict[int, list[Partition]]]:
@@ -105,4 +110,4 @@ def _send_drops(task: tuple[Verdicts, bool], send: Send) -> Pool | None:
         must_stay[records.rank.searchsorted(watched)] = True
     goes_on[matched.paired_rows()] = True
     goes_on[drops.row] = False
-    return Pool.write(pool.span, records._replace(must_stay=must_stay).take(goes_on), pool.signatures()[goes_on])
+    return Pool.write(pool.span, records._replace(must_stay=must_stay).take(goes_on), pool.signatures().take(goes_on))

@@ -18,7 +18,7 @@ import numpy as np
 from pretok_dagster.core.documents import counting_within
 from pretok_dagster.curation.words import fold, is_word_edge, phrases_of, words_of
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 LONGEST_QUOTE = 300
 
 _PIECE_CHARACTERS = 1 << 14
@@ -29,9 +29,12 @@ _MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 
 
 class EvalItem(NamedTuple):
+    """Where a template wrote the prompt or the solution, `fields` has the record's texts that it may have printed."""
+
     name: str
     prompt: str
     solution: str
+    fields: Sequence[str] = ()
 
 
 class Overlap(NamedTuple):
@@ -57,7 +60,7 @@ class OverlapFinder:
     def __init__(self, items: Sequence[EvalItem]) -> None:
         self._names = [item.name for item in items]
         letters, spans, offset = [], [np.empty((0, 2), np.int64)], 0
-        for phrases in phrases_of([(item.prompt, item.solution) for item in items]):
+        for phrases in phrases_of([(item.prompt, item.solution, item.fields) for item in items]):
             letters.append(phrases.letters)
             spans.append(np.array(phrases.spans, np.int64).reshape(-1, 2) + offset)
             offset += len(phrases.letters)

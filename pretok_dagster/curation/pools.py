@@ -1,6 +1,6 @@
 """The records of a span that may be near duplicates, as scratch files.
 
-A record is known by its *rank*, the order in which copies stay: its standing (see `holdout`), then its first document.
+A record is known by its *rank*, the order in which copies stay: its priority (see `holdout`), then its first document.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pretok_dagster.curation import minhash
+from pretok_dagster.curation.likeness import Signed
 from pretok_dagster.io.folder import StoredFile
 from pretok_dagster.store.catalog import Catalog, Span
 
 
-def ranks_of(catalog: Catalog, standings: np.ndarray, documents: np.ndarray) -> np.ndarray:
-    return standings.astype(np.int64) * catalog.documents + documents
+def ranks_of(catalog: Catalog, priorities: np.ndarray, documents: np.ndarray) -> np.ndarray:
+    return priorities.astype(np.int64) * catalog.documents + documents
 
 
 def documents_of(catalog: Catalog, ranks: np.ndarray) -> np.ndarray:
@@ -57,13 +57,13 @@ class Pool:
     signatures_file: StoredFile
 
     @classmethod
-    def write(cls, span: Span, records: Records, signatures: np.ndarray) -> Pool | None:
-        if not len(signatures):
+    def write(cls, span: Span, records: Records, signed: Signed) -> Pool | None:
+        if not len(records.rank):
             return None
         scratch, name = span.catalog.scratch, f"pools/{uuid.uuid4().hex}"
-        number, table = int(span.catalog.span_of(np.array(span.first))), pa.table(records._asdict())
-        records_file = scratch.write_table(f"{name}.arrow", table.schema, [table])
-        return cls(span, number, len(table), records_file, scratch.write(name, signatures.reshape(-1).view(np.uint8)))
+        tables = pa.table(records._asdict()), pa.table(signed.columns())
+        files = (scratch.write_table(f"{name}-{at}.arrow", table.schema, [table]) for at, table in enumerate(tables))
+        return cls(span, int(span.catalog.span_of(np.array(span.first))), len(records.rank), *files)
 
     @property
     def catalog(self) -> Catalog:
@@ -76,8 +76,8 @@ class Pool:
     def records(self) -> Records:
         return Records(*self.load(self.records_file))
 
-    def signatures(self) -> np.ndarray:
-        return np.frombuffer(self.catalog.scratch.checked(self.signatures_file), "<u2").reshape(-1, minhash.BINS)
+    def signatures(self) -> Signed:
+        return Signed.from_arrow(self.catalog.scratch.read_table(self.signatures_file))
 
     def save(self, **columns: np.ndarray) -> StoredFile:
         """What one task found out about the pool, for a later one to `load`."""

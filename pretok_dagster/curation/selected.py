@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pretok_dagster.curation.shingles import mixed
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import Folder, StoredFile
+from pretok_dagster.records.content import key_of_text
 from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import MixtureManifest, shards_of
 from pretok_dagster.store.sidecars import selection_files
 from pretok_dagster.store.versions import folder_of, input_of
@@ -20,18 +23,34 @@ from pretok_dagster.store.versions import folder_of, input_of
 
 @dataclass(frozen=True)
 class Selected:
-    """`files` hold the mixture's order, stretch by stretch, and `catalog` numbers its documents."""
+    """`files` hold the mixture's order, stretch by stretch, and `catalog` numbers its documents, from `first`.
+
+    `kinds` has that of each of its sources.
+    """
 
     name: str
     catalog: Catalog
     folder: Folder
     files: list[StoredFile]
+    kinds: dict[str, str]
+    first: int = 0
 
     @classmethod
     def by(cls, mixture: MixtureManifest, store: Folder, scratch: Folder, span_tokens: int) -> Selected:
-        sources = {name: shards_of(input_of(store, mixture, name)) for name in mixture.details.sources}
-        catalog = Catalog.of(store, scratch / "others" / mixture.name, sources, span_tokens)
-        return cls(mixture.name, catalog, folder_of(store, mixture), selection_files(mixture))
+        sources = {name: input_of(store, mixture, name) for name in mixture.details.sources}
+        shards = {name: shards_of(source) for name, source in sources.items()}
+        catalog = Catalog.of(store, scratch / "others" / mixture.name / mixture.version, shards, span_tokens)
+        return cls(mixture.name, catalog, folder_of(store, mixture), selection_files(mixture), kinds_of(sources))
+
+    def within(self, catalog: Catalog, first: int) -> Selected:
+        """In a catalog that joins its own with others."""
+        return replace(self, catalog=catalog, first=first)
+
+    def digest(self, exchange: Exchange) -> str:
+        """Of the contents in each split, and how often they are there. Order, files and tokenizer play no part."""
+        with self.by_span(exchange) as spans:
+            sums = exchange.executor.map("Comparing versions", _sum, spans, [span.cost for span, _ in spans], "")
+        return f"{sum(sums) % 2**64:016x}"
 
     @contextmanager
     def by_span(self, exchange: Exchange) -> Iterator[list[tuple[Span, list[Partition]]]]:
@@ -39,23 +58,35 @@ class Selected:
 
         The columns are `document`, `split`, `stretch` (the number of a file) and `position` (in that file).
         """
-        tasks = ((self.catalog, self.folder, number, file) for number, file in enumerate(self.files))
+        tasks = ((self.catalog, self.first, self.folder, number, file) for number, file in enumerate(self.files))
         spans, sizes = self.catalog.spans(), [file.size for file in self.files]
         with exchange.partition(f"Reading {self.name}", _send_uses, tasks, sizes, len(spans)) as (_, filled):
             pieces = {partition.number: partition.divided(exchange.task_bytes) for partition in filled}
             yield [(span, pieces.get(number, [])) for number, span in enumerate(spans)]
 
 
-def _send_uses(task: tuple[Catalog, Folder, int, StoredFile], send: Send) -> None:
-    catalog, folder, number, file = task
+def _send_uses(task: tuple[Catalog, int, Folder, int, StoredFile], send: Send) -> None:
+    catalog, first, folder, number, file = task
     table = folder.read_table(file)
+    documents = first + table["document"].to_numpy()
     columns = {
-        "document": table["document"],
+        "document": documents,
         "split": pc.index_in(table["split"].cast(pa.string()), pa.array(catalog.splits)).cast(pa.int16()),
         "stretch": np.full(len(table), number, np.int32),
         "position": np.arange(len(table), dtype=np.int32),
     }
-    send(catalog.span_of(table["document"].to_numpy()), pa.table(columns))
+    send(catalog.span_of(documents), pa.table(columns))
+
+
+def _sum(task: tuple[Span, list[Partition]]) -> int:
+    span, pieces = task
+    index, (times, splits) = span.index(), count_uses(span, pieces)
+    names = np.array([key_of_text(split) for split in span.catalog.splits], np.uint64)[splits]
+    return int((mixed(index.hash[:, 0] ^ mixed(names + index.sibling.astype(np.uint64))) * times.view(np.uint64)).sum())
+
+
+def kinds_of(sources: Mapping[str, Manifest]) -> dict[str, str]:
+    return {name: source.basis.options["kind"] for name, source in sources.items()}
 
 
 def count_uses(span: Span, pieces: list[Partition]) -> tuple[np.ndarray, np.ndarray]:

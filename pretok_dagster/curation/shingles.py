@@ -60,7 +60,7 @@ def overlapping_pieces(text: bytes, size: int) -> Iterator[bytes]:
         overlap, start = b" ".join([*piece.rsplit(None, _SHINGLE_WIDTH)[-_SHINGLE_WIDTH:], b""]), end
 
 
-def shingles(texts: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+def shingles(texts: Sequence[bytes], words: int = SHINGLE_WORDS) -> tuple[np.ndarray, np.ndarray]:
     """Of some folded texts: which text each shingle is from, and its hash. A text too short for one is one itself."""
     data = b" ".join([b"", *texts, b" " * 8])
     codes = np.frombuffer(data, np.uint8)
@@ -71,9 +71,9 @@ def shingles(texts: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
 
     if _HAN_MARK.encode() in data or _THAI_MARK.encode() in data:
         widths = offsets_of(_WIDTHS[codes[starts]])
-        afters = widths.searchsorted(widths[:-1] + _SHINGLE_WIDTH)
+        afters = widths.searchsorted(widths[:-1] + words * _WORD_WIDTH)
     else:
-        afters = np.arange(SHINGLE_WORDS, len(starts) + SHINGLE_WORDS)
+        afters = np.arange(words, len(starts) + words)
     has_words = edges[1:] > edges[:-1]
     firsts = edges[:-1][has_words]
     afters[firsts] = np.minimum(afters[firsts], edges[1:][has_words])

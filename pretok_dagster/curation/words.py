@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -44,6 +45,10 @@ _LICENCE = re.compile(
 )
 _COMMENT_MARK = re.compile(r"\s*(#|//|/?\*|--|;)")
 _DOCSTRING = re.compile(r"(\"\"\"|''').*?\1", re.DOTALL)
+_HIDDEN_BY_ESCAPE = re.compile(r"\\[nrtu]")
+_ESCAPE = re.compile(r"\\([nrt\\]|u[0-9a-fA-F]{4}(?:\\u[dD][c-fC-F][0-9a-fA-F]{2})?)")
+_MOST_ESCAPES = 3
+"""JSON text may stand in JSON text."""
 _ANSWER_LABELS = ("", "a", "answer", "assistant", "output", "response", "solution")
 
 
@@ -79,6 +84,23 @@ def words_of(text: str) -> list[str]:
     return plain.split() if plain.isascii() else _WORD.findall(plain)
 
 
+def with_unescaped(texts: Sequence[str]) -> Sequence[str]:
+    """And each one that has JSON's escapes as it reads without them, since `\\n` would join a letter to a word."""
+    found = list(texts)
+    for text in texts:
+        for _ in range(_MOST_ESCAPES):
+            if "\\" not in text or not _HIDDEN_BY_ESCAPE.search(text):
+                break
+            found.append(text := _ESCAPE.sub(_unescaped, text))
+    return found
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    if escape[1] in "nrt":
+        return "\n"
+    return json.loads(f'"{escape[0]}"').encode(errors="replace").decode()
+
+
 def is_word_edge(text: str, position: int) -> bool:
     before, after = text[max(position - 1, 0) : position], text[position : position + 1]
     return not _SPACED_PAIR.match(before.translate(_SPACING)[-1:] + after.translate(_SPACING)[:1])
@@ -108,8 +130,11 @@ class _Part:
         self.docstrings = list(_docstrings(text))
         self.docstring_hashes = [hash("".join(self.words[start:end])) for start, end in self.docstrings]
 
-    def spans(self, template: set[int], *, is_prompt: bool) -> list[tuple[int, int]]:
-        """The n-grams and the unbroken runs of the part's own words, or failing those all of it."""
+    def spans(self, template: set[int], *, is_prompt: bool, given: set[str] | None = None) -> list[tuple[int, int]]:
+        """The n-grams and the unbroken runs of the part's own words, or failing those all of it.
+
+        Where only the `given` words are the record's, a span must have enough of those.
+        """
         own = [not stock for stock in self.stock]
         for first, gram in enumerate(self.gram_hashes):
             if gram in template:
@@ -128,40 +153,62 @@ class _Part:
             if docstring not in template and all(own[start:end]):
                 wholes.append((start, end))
         found += [(start, end) for start, end in wholes if _stands_alone(self.words[start:end])]
+        if given is not None:
+            found = [span for span in found if sum(map(given.__contains__, self.words[slice(*span)])) >= FEWEST_WORDS]
         if not found and (not all(self.stock) if is_prompt else any(own)) and _stands_alone(self.words):
             found = [(0, len(self.words))]
         return [(self.edges[start], self.edges[end]) for start, end in dict.fromkeys(found)]
 
 
-def phrases_of(items: Sequence[tuple[str, str]]) -> Iterator[Phrases]:
-    """The phrases of each prompt and solution of an eval. Only an item under `FEWEST_WORDS` in all has none."""
-    parts = [(_Part(prompt), _Part(solution)) for prompt, solution in items]
-    template = _template_grams(parts)
-    for (prompt_text, _), (prompt, solution) in zip(items, parts, strict=True):
-        letters = prompt.letters + solution.letters
-        spans = prompt.spans(template, is_prompt=True)
-        shift = len(prompt.letters)
-        spans += [(start + shift, end + shift) for start, end in solution.spans(template, is_prompt=False)]
+class _Half:
+    """An item's prompt or solution. Of one that a template wrote, `printed` has the record's own texts in it."""
 
+    def __init__(self, text: str, fields: Sequence[str]) -> None:
+        self.whole = _Part(text)
+        known = set(self.whole.words)
+        # A filter of the template may have changed a few of a field's words.
+        printed = [
+            field for field in fields if 2 * sum(word in known for word in words_of(field)) > len(words_of(field))
+        ]
+        self.printed = [] if text in fields else [_Part(field) for field in printed]
+        self.own_text = "\n".join(printed) if self.printed else text
+        self.own = _Part(self.own_text) if self.printed else self.whole
+
+    def phrases(self, template: set[int], *, is_prompt: bool) -> Iterator[Phrases]:
+        given = set(self.own.words) if self.printed else None
+        yield Phrases(self.whole.letters, self.whole.spans(template, is_prompt=is_prompt, given=given))
+        for part in [self.own, *self.printed] if self.printed else ():
+            yield Phrases(part.letters, part.spans(template, is_prompt=is_prompt and part is self.own))
+
+
+def phrases_of(items: Sequence[tuple[str, str, Sequence[str]]]) -> Iterator[Phrases]:
+    """Of an eval's prompts, solutions and templates' fields. Only an item under `FEWEST_WORDS` in all has none."""
+    halves = [(_Half(prompt, fields), _Half(solution, fields)) for prompt, solution, fields in items]
+    template = _template_grams(halves)
+    for prompt, solution in halves:
+        found = [*prompt.phrases(template, is_prompt=True), *solution.phrases(template, is_prompt=False)]
         wholes = []
-        if not spans and len(prompt.words) + len(solution.words) >= FEWEST_WORDS:
-            wholes += [prompt.letters + label + solution.letters for label in _ANSWER_LABELS]
-        if solution.words and prompt.docstrings:
+        if not any(phrases.spans for phrases in found):
+            for asked, answer in dict.fromkeys([(prompt.whole, solution.whole), (prompt.own, solution.own)]):
+                if len(asked.words) + len(answer.words) >= FEWEST_WORDS:
+                    wholes += [asked.letters + label + answer.letters for label in _ANSWER_LABELS]
+        if solution.own.words and prompt.own.docstrings:
             # A short function, copied without its docstring, keeps no n-gram of either part.
-            function = words_of(_IMPORT.sub("", _DOCSTRING.sub(" ", prompt_text))) + solution.words
+            function = words_of(_IMPORT.sub("", _DOCSTRING.sub(" ", prompt.own_text))) + solution.own.words
             wholes += ["".join(function)] if _stands_alone(function) else []
-        for whole in wholes:
-            spans.append((len(letters), len(letters) + len(whole)))
-            letters += whole
+        letters, spans = "", []
+        for phrases in [*found, *(Phrases(whole, [(0, len(whole))]) for whole in wholes)]:
+            spans += [(len(letters) + start, len(letters) + end) for start, end in phrases.spans]
+            letters += phrases.letters
         yield Phrases(letters, spans)
 
 
-def _template_grams(parts: Sequence[tuple[_Part, _Part]]) -> set[int]:
+def _template_grams(items: Sequence[tuple[_Half, _Half]]) -> set[int]:
     """Hashes of the n-grams that many items share. Items with one prompt count once, so copies make no template."""
     by_prompt: defaultdict[str, list[int]] = defaultdict(list)
-    for prompt, solution in parts:
-        for part in prompt, solution:
-            by_prompt[prompt.letters or solution.letters] += part.gram_hashes + part.docstring_hashes
+    for prompt, solution in items:
+        for part in (part for half in (prompt, solution) for part in {half.whole, half.own, *half.printed}):
+            by_prompt[prompt.whole.letters or solution.whole.letters] += part.gram_hashes + part.docstring_hashes
     hashes = np.fromiter(itertools.chain.from_iterable(map(set, by_prompt.values())), np.int64)
     distinct, prompts = np.unique(hashes, return_counts=True)
     return set(distinct[prompts >= TEMPLATE_PROMPTS].tolist())

@@ -14,7 +14,7 @@ INHERITED = ("sources", "weight_by", "shuffle", "seed")
 
 def links_of(mixture: Mixture) -> list[tuple[str, str]]:
     """Each as its key, and the mixture that it names."""
-    links = [("after", other) for other in mixture.after]
+    links = [("after", other) for other in mixture.phases]
     return [*links, ("same_documents_as", mixture.same_documents_as)] if mixture.same_documents_as else links
 
 
@@ -42,11 +42,11 @@ def original_of(mixtures: Mixtures, name: str) -> str:
     return name
 
 
-def earlier_phases(mixtures: Mixtures, name: str) -> list[str]:
+def _earlier_phases(mixtures: Mixtures, name: str) -> list[str]:
     """Those under its `after`, those under theirs, and so on. A copy stands for its original."""
-    found = list(mixtures[name].after)
+    found = list(mixtures[name].phases)
     for phase in found:
-        for other in mixtures[phase].after or mixtures[original_of(mixtures, phase)].after:
+        for other in mixtures[phase].phases or mixtures[original_of(mixtures, phase)].phases:
             if original_of(mixtures, other) not in {original_of(mixtures, known) for known in found}:
                 found.append(other)
     return found
@@ -55,8 +55,10 @@ def earlier_phases(mixtures: Mixtures, name: str) -> list[str]:
 def with_inherited_keys(mixtures: Mixtures, name: str) -> Mixture:
     mixture, original = mixtures[name], original_of(mixtures, name)
     if original == name:
-        return _curated_like(mixture, [mixtures[original_of(mixtures, phase)] for phase in mixture.after])
-    own, its = ({original_of(mixtures, phase) for phase in earlier_phases(mixtures, one)} for one in (name, original))
+        return _curated_like(mixture, [mixtures[original_of(mixtures, phase)] for phase in mixture.phases])
+    if mixture.named_versions:
+        raise Misfit(f"its documents are those of {original!r}; name the version there", "mixtures", name, "after")
+    own, its = ({original_of(mixtures, phase) for phase in _earlier_phases(mixtures, one)} for one in (name, original))
     if own and own != its:
         phases = some_of(list(map(repr, sorted(its)))) if its else "no other mixture"
         message = f"its documents are those of {original!r}, which comes after {phases}; name the same phases, or none"

@@ -1,6 +1,7 @@
 """The `mixtures` section."""
 
 import math
+import re
 from collections import Counter
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -14,6 +15,7 @@ from pretok_dagster.recipe.formats import ExportFormat
 Layout = Literal["unpadded", "padded", "packed", "concat"]
 Names = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Passes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+LATEST = "latest"
 SELECTION_KEYS = (
     *("sources", "weight_by", "token_budget", "until", "max_repeats", "temperature", "shuffle", "seed"),
     *("validation", "dedup", "similarity", "decontaminate"),
@@ -49,7 +51,8 @@ class Mixture(Section):
     after: Names = []
     """Mixtures that the model has already seen. This one takes the documents that they left before it repeats any,
     and their passes count toward `max_repeats`. It inherits their hold-outs, and holds out nothing they trained on.
-    It also inherits `dedup` and `decontaminate`, unless it sets them."""
+    It also inherits `dedup` and `decontaminate`, unless it sets them. With `main`, a build stops if that mixture's
+    documents have changed. `main@5fa4c7ab` names a version, and `main@latest` follows every change."""
     temperature: float | None = Field(None, gt=0)
     """With a list of sources: gives them weights in proportion to size^(1/T). Above 1 it favours the small ones."""
     shuffle: bool = True
@@ -108,6 +111,20 @@ class Mixture(Section):
         return list(dict.fromkeys(member.source for member in self.members))
 
     @property
+    def phases(self) -> dict[str, str | None]:
+        """The mixtures under `after`, each with what follows its `@`."""
+        return {name: version or None for name, _, version in (written.partition("@") for written in self.after)}
+
+    @property
+    def named_versions(self) -> dict[str, str]:
+        return {name: version for name, version in self.phases.items() if version and version != LATEST}
+
+    def settings(self, *without: str) -> dict[str, Any]:
+        """With no versions in `after`: the keys of a step's inputs say which it was built on."""
+        settings = super().settings(*without)
+        return settings | {"after": list(self.phases)} if "after" in settings else settings
+
+    @property
     def has_weights(self) -> bool:
         return None not in self.sources.values()
 
@@ -153,7 +170,18 @@ class Mixture(Section):
             raise Misfit("expected a number, not true or false", flags[0])
         return TypeAdapter(dict[Any, Passes]).validate_python(written) or None
 
-    @field_validator("after", "columns", "decontaminate", "exports")
+    @field_validator("after")
+    @classmethod
+    def _versions(cls, phases: list[str]) -> list[str]:
+        for written in phases:
+            if not re.fullmatch(rf"[^@]+(@({LATEST}|[0-9a-f]{{4,16}}|[0-9a-f]{{16}}-[0-9a-f]{{0,8}}))?", written):
+                raise Misfit(
+                    f"after `@`, write `{LATEST}` or the start of a version that `pretok versions` lists", written
+                )
+        cls._once_each([written.partition("@")[0] for written in phases])
+        return phases
+
+    @field_validator("columns", "decontaminate", "exports")
     @classmethod
     def _once_each(cls, names: list[Any]) -> list[Any]:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import BadRow, Dropped
@@ -11,6 +12,7 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.reading.records import Block, Fields, Record, as_text, find
 from pretok_dagster.recipe.sources.base import LengthFiltered, Source, TrainingSource
+from pretok_dagster.records.content import Identity, Words
 from pretok_dagster.records.field_types import TypedFields
 from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.stripes import Stripe, read_options
@@ -29,12 +31,16 @@ _OF_ENCODING = (
 
 
 class Parsed(NamedTuple):
-    """Several may share a `line`. `optional` has the text of each of `ItemReader.optional_fields`."""
+    """Several may share a `line`. `optional` has the text of each of `ItemReader.optional_fields`.
+
+    `origin` is the hash of the record that a transform split it from.
+    """
 
     line: int
     size: int
     item: Any
     optional: dict[str, str | None]
+    origin: int | None = None
 
 
 class Drop(NamedTuple):
@@ -64,7 +70,7 @@ class ParsedBlock:
     def reject(self, faults: Mapping[int, Dropped]) -> None:
         """Drops accepted items, by position, for what a later stage found."""
         for position, dropped in faults.items():
-            line, size, _, _ = self.accepted[position]
+            line, size, *_ = self.accepted[position]
             self.note_drop(line, size, dropped)
             self.ledger.records.out -= 1
             self.ledger.bytes.out -= size
@@ -127,7 +133,8 @@ class ItemReader:
     def parse(self, records: Iterable[Record]) -> ParsedBlock:
         block, count, total = ParsedBlock(), 0, 0
         seen: set[str] = set()
-        for line, size, fields in records:
+        origins = records.origins if isinstance(records, CountedRecords) else repeat(None)
+        for (line, size, fields), origin in zip(records, origins, strict=False):
             count += 1
             total += size
             try:
@@ -145,7 +152,7 @@ class ItemReader:
             except Dropped as dropped:
                 block.note_drop(line, size, dropped)
             else:
-                block.accepted.append(Parsed(line, size, item, optional))
+                block.accepted.append(Parsed(line, size, item, optional, origin))
         ledger = block.ledger
         ledger.records.taken_in, ledger.bytes.taken_in = count, total
         ledger.records.out, ledger.bytes.out = len(block.accepted), sum(parsed.size for parsed in block.accepted)
@@ -157,6 +164,19 @@ class ItemReader:
             ledger.notes.update(records.ledger.notes)
         block.missing_fields = {path: why for path, why in block.missing_fields.items() if path not in seen}
         return block
+
+    def identity(self, parsed: Parsed) -> Identity:
+        identity = self.parser.identity(parsed.item)
+        return identity.with_fields(self._kept(parsed)) if self.parser.kept_fields_are_content else identity
+
+    def words(self, parsed: Parsed) -> Words:
+        words = self.parser.words(parsed.item)
+        if not self.parser.kept_fields_are_content:
+            return words
+        return words._replace(frame=[*filter(None, self._kept(parsed).values()), *words.frame])
+
+    def _kept(self, parsed: Parsed) -> dict[str, str | None]:
+        return {name: parsed.optional[key] for name, key in self.typed.keys.items()}
 
     def _check_length(self, characters: int) -> None:
         if characters < self._min_chars:

@@ -1,53 +1,48 @@
 """Curation of a mixture's sources: held-out copies, duplicates and contaminated documents."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import DataError, StoreError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
-from pretok_dagster.core.safe_text import counted, printable, some_of
+from pretok_dagster.core.safe_text import counted
 from pretok_dagster.core.schema import TRAIN, VALIDATION
 from pretok_dagster.curation import minhash, overlap
 from pretok_dagster.curation.curate import Curation
-from pretok_dagster.curation.decontamination import Decontaminator, EvalItems, Overlaps
 from pretok_dagster.curation.drop_lists import DROP_LISTS, DropLists
 from pretok_dagster.curation.holdout import HoldOut
 from pretok_dagster.curation.near import NearFinder
-from pretok_dagster.curation.phases import EarlierSides, look_back
-from pretok_dagster.curation.selected import Selected
-from pretok_dagster.curation.signing import Signatures, Signer
+from pretok_dagster.curation.near_phases import near_copies_in
+from pretok_dagster.curation.phases import look_back
+from pretok_dagster.curation.selected import kinds_of
 from pretok_dagster.curation.tallies import TALLIES, Tallies
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
-from pretok_dagster.recipe.mixture_links import earlier_phases
 from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.records.stripes import Stripe
+from pretok_dagster.records.identities import PROMPTS_UNMARKED
 from pretok_dagster.steps import checks
-from pretok_dagster.steps.evals import ITEMS_FILE
-from pretok_dagster.steps.inventory import reopen
-from pretok_dagster.steps.source import SourceStep
-from pretok_dagster.steps.step import Inputs, Step
+from pretok_dagster.steps.phases import PhaseStep, phases_behind, require_same_documents, selected_by
+from pretok_dagster.steps.rereading import find_overlaps, sign, sign_phase
+from pretok_dagster.steps.step import Inputs
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog, Members
 from pretok_dagster.store.manifest import Built, Manifest
 from pretok_dagster.store.output_manifests import (
     CuratedDetails,
     CuratedManifest,
-    MixtureManifest,
-    entries_of,
     shards_of,
 )
-from pretok_dagster.store.raw import raw_name
-from pretok_dagster.store.shards import ShardUse
 from pretok_dagster.store.versions import TOKENIZER, curated_name, folder_of, input_of
-from pretok_dagster.tokenizing.item_texts import ItemTexts
 from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 
+_PHASES_METHOD = 2
+"""In the key. The first missed near copies, pieces of one record, and records of another kind."""
 
-class CuratedStep(Step):
+
+class CuratedStep(PhaseStep):
     """Its key holds nothing of how a mixture selects, shuffles or lays out its documents."""
 
     kind = "curated"
@@ -55,8 +50,7 @@ class CuratedStep(Step):
 
     def __init__(self, recipe: Recipe, mixture: str) -> None:
         self.options = options = recipe.mixtures[mixture]
-        self.phases = earlier_phases(recipe.mixtures, mixture)
-        needs = [*tokenized_sources(options), *options.decontaminate, *self.phases]
+        needs = [*tokenized_sources(options), *options.decontaminate, *options.phases]
         super().__init__(recipe, mixture, curated_name(mixture), needs)
 
     @property
@@ -71,39 +65,37 @@ class CuratedStep(Step):
         methods = {"overlap_method": overlap.METHOD_VERSION if self.options.decontaminate else None}
         if self.options.dedup == "near":
             methods["minhash_method"] = minhash.METHOD_VERSION
+        if self.options.after:
+            methods["phases_method"] = _PHASES_METHOD
         return {"options": options, **methods}
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
         return self.own_settings
 
+    def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
+        for name in (name for name, version in self.options.phases.items() if version is None):
+            require_same_documents(workspace, self.subject, name, inputs[name])
+        return super().ensure(workspace, inputs)
+
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         tokenizer = shared_tokenizer(workspace.store, self.options, inputs).tokenizer
         with self.blamed(), opened_sources(workspace, self.options, inputs) as (catalog, exchange):
-            sides, tallies = None, Tallies(folder)
-            if phases := [selected_by(workspace, inputs[name], exchange) for name in self.phases]:
-                sides, tallies = look_back(catalog, exchange, phases, folder)
-            drops, ledger, warnings = curate(workspace, self.options, inputs, catalog, exchange, folder, sides)
+            drops, tallies, ledger, details, warnings = curate(
+                workspace, self.options, inputs, catalog, exchange, folder
+            )
         verified = [checks.ledger_balances(ledger), checks.documents_remain(ledger)]
-        overlaps, signatures = [], []
-        if self.options.decontaminate:
-            overlaps = _decontaminator(workspace, self.options, inputs).overlaps.folders
-        if self.options.dedup == "near":
-            signatures = sorted(Signatures.of(_item_texts(workspace, self.options, inputs)).folders.values())
         return Built(
             tokenizer=tokenizer.identity,
             ledger=ledger,
             checks=verified,
             warnings=warnings,
-            details=CuratedDetails(overlaps=overlaps, signatures=signatures, levels=list(tallies.levels)),
+            details=details,
             files=[*drops.files, *tallies.files],
         )
 
     def findings(self, store: Folder, inputs: Inputs) -> tuple[DropLists, Tallies]:
         """They number documents, so with any other version of a source they would drop the wrong ones."""
-        curated, made_from = (
-            inputs[self.name],
-            [*tokenized_sources(self.options), *self.phases],
-        )
+        curated, made_from = inputs[self.name], [*tokenized_sources(self.options), *self.options.phases]
         is_outdated = any(curated.basis.inputs.get(name) != inputs[name].key for name in made_from)
         if is_outdated or curated.basis.settings != self.own_settings:
             raise StoreError(f"{self} is out of date. Run `pretok build`, or materialize {self.subject}_curated first.")
@@ -111,6 +103,14 @@ class CuratedStep(Step):
 
     def __str__(self) -> str:
         return f"curation of {self.subject!r}"
+
+
+class Curated(NamedTuple):
+    drops: DropLists
+    tallies: Tallies
+    ledger: Ledger
+    details: CuratedDetails
+    warnings: list[str]
 
 
 @contextmanager
@@ -130,10 +130,6 @@ def tokenized_sources(mixture: Mixture) -> list[str]:
     return [under_tokenizer(source, mixture.tokenizer) for source in mixture.source_names]
 
 
-def selected_by(workspace: Workspace, mixture: Manifest, exchange: Exchange) -> Selected:
-    return Selected.by(mixture.of_kind(MixtureManifest), workspace.store, exchange.scratch, workspace.sizes.part_tokens)
-
-
 def members_of(mixture: Mixture, inputs: Inputs) -> Members:
     """A source with only held-out files can have no other weight than 0, so it stays in."""
     idle = [
@@ -151,66 +147,42 @@ def shared_tokenizer(store: Folder, mixture: Mixture, inputs: Inputs) -> StoredT
 
 
 def curate(
-    workspace: Workspace,
-    mixture: Mixture,
-    inputs: Inputs,
-    catalog: Catalog,
-    exchange: Exchange,
-    folder: Folder,
-    sides: EarlierSides | None,
-) -> tuple[DropLists, Ledger, list[str]]:
-    """And the warnings."""
-    evals: Mapping[str, EvalItems] = {}
-    overlaps, near = Overlaps({}), None
-    shards = {source: shards_of(inputs[source]) for source in mixture.source_names}
-    if mixture.decontaminate:
-        scanner = _decontaminator(workspace, mixture, inputs)
-        evals = scanner.evals
-        overlaps = scanner.scan(shards)
-    if mixture.dedup == "near":
-        texts, raw_file = _item_texts(workspace, mixture, inputs), _reopener(workspace, mixture, inputs)
-        near = NearFinder(Signer(workspace.store, texts, workspace.executor, raw_file).sign(shards), mixture.similarity)
-    exempt = frozenset(name for name in mixture.source_names if VALIDATION in inputs[name].splits)
-    hold_out = HoldOut(mixture.validation, exempt, sides)
+    workspace: Workspace, mixture: Mixture, inputs: Inputs, catalog: Catalog, exchange: Exchange, folder: Folder
+) -> Curated:
+    sources = {name: inputs[name] for name in mixture.source_names}
+    exempt = frozenset(name for name, source in sources.items() if VALIDATION in source.splits)
+    if mixture.validation:
+        _require_sides({name: source for name, source in sources.items() if name not in exempt})
+    overlaps, warnings = find_overlaps(workspace, sources, {name: inputs[name] for name in mixture.decontaminate})
+    near = NearFinder(sign(workspace, sources), mixture.similarity) if mixture.dedup == "near" else None
+    signatures = [near.signatures] if near else []
+
+    sides, tallies = None, Tallies(folder)
+    if earlier := phases_behind(workspace.store, [inputs[name] for name in mixture.phases]):
+        phases = [selected_by(workspace, phase, exchange) for phase in earlier]
+        signed = [(phase, sign_phase(workspace, made)) for phase, made in zip(phases, earlier, strict=True) if near]
+        signatures += [its for _, its in signed]
+        with near_copies_in(signed, catalog, near, exchange) if near else nullcontext({}) as copies:
+            sides, tallies = look_back(catalog, kinds_of(sources), exchange, phases, copies, folder)
+
+    has_pieces = any(source.ledger.records.added.total() for source in sources.values())
+    hold_out = HoldOut(mixture.validation, exempt, sides, has_pieces)
     curation = Curation(members_of(mixture, inputs), hold_out, bool(mixture.dedup), overlaps, near)
-    warnings = [
-        printable(f"{counted(len(short), 'item')} of {name!r} had too few words to look for: {some_of(short)}.")
-        for name, items in evals.items()
-        if (short := items.finder().unmatchable)
-    ]
-    return *curation.run(catalog, exchange, folder), warnings
+    drops, ledger = curation.run(catalog, exchange, folder)
+    details = CuratedDetails(
+        overlaps=overlaps.folders,
+        signatures=sorted({path for some in signatures for path in some.folders.values()}),
+        signed=near.signatures.folders if near else {},
+        levels=list(tallies.levels),
+    )
+    return Curated(drops, tallies, ledger, details, warnings)
 
 
-def _decontaminator(workspace: Workspace, mixture: Mixture, inputs: Inputs) -> Decontaminator:
-    store, texts = workspace.store, _item_texts(workspace, mixture, inputs)
-    evals = {
-        name: EvalItems(folder_of(store, inputs[name]), inputs[name].file(ITEMS_FILE)) for name in mixture.decontaminate
-    }
-    return Decontaminator(store, evals, texts, workspace.executor, _reopener(workspace, mixture, inputs))
-
-
-def _item_texts(workspace: Workspace, mixture: Mixture, inputs: Inputs) -> dict[str, ItemTexts]:
-    recipe = workspace.recipe
-    for source in mixture.source_names:
-        # Records that are read with other options would not match the shard's, and none would be dropped.
-        if inputs[source].basis.settings != SourceStep(recipe, source).settings(workspace):
+def _require_sides(sources: Mapping[str, Manifest]) -> None:
+    for name, source in sources.items():
+        if count := source.ledger.notes[PROMPTS_UNMARKED]:
             raise DataError(
-                f"the options of {source!r} have changed since it was tokenized. Run `pretok build`, or "
-                f"materialize {inputs[source].name.replace('.', '_')}_tokens first."
+                f"`validation` keeps all pairs with one prompt on one side, but {name!r} has {counted(count, 'pair')} "
+                "of whole texts in which nothing shows where the prompt ends. Name the prompt's field with `prompt`, "
+                "or cut it off the texts with a `transform`."
             )
-    tokenizer = shared_tokenizer(workspace.store, mixture, inputs)
-    return {source: ItemTexts(recipe.source(source), tokenizer) for source in mixture.source_names}
-
-
-def _reopener(workspace: Workspace, mixture: Mixture, inputs: Inputs) -> Callable[[str, ShardUse], Stripe]:
-    """From one of a source's shards to the records behind it."""
-    listed = {
-        (source, entry.split, entry.name): entry
-        for source in mixture.source_names
-        for entry in entries_of(input_of(workspace.store, inputs[source], raw_name(source)))
-    }
-
-    def raw_file(source: str, use: ShardUse) -> Stripe:
-        return reopen(workspace, source, listed[source, use.split, use.file])
-
-    return raw_file

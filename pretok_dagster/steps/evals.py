@@ -1,12 +1,11 @@
 """An eval: a source with a fixed row plan."""
 
-from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 
+from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
-from pretok_dagster.core.safe_text import counted
+from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import EVAL_ITEMS, describe, row_schema
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
@@ -16,6 +15,7 @@ from pretok_dagster.mixing.order import order_as_read
 from pretok_dagster.mixing.parquet_writer import write_rows
 from pretok_dagster.mixing.row_columns import RowFormat
 from pretok_dagster.recipe.sources.pairs import Eval
+from pretok_dagster.records.chats.conversation import strings_in
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.inventory import reopen
@@ -31,6 +31,7 @@ from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 
 ITEMS_FILE = "items.arrow"
 _COLUMNS = ("input_ids", "attention_mask", "labels", "prefix_cutoff", "truncated")
+_PROMPTS_ALONE = "its rows are prompts alone. If a field holds the solutions, name it with `completion`."
 
 
 class EvalStep(SourceStep):
@@ -65,13 +66,13 @@ class EvalStep(SourceStep):
         ledger.documents.out, ledger.tokens.out = written.total.documents, written.total.tokens
         ledger.tokens.dropped["truncated"] = catalog.tokens - order.tokens
         ledger.notes["documents_truncated"] = cut
-        items = pa.Table.from_pylist(list(self._items(workspace, inputs)), EVAL_ITEMS)
+        items, has_solutions = self._items(workspace, inputs)
         cut_warning = [f"`sequence_len` ({size:,}) cut {counted(cut, 'row')}."] if cut else []
         update = {
             "splits": written.splits,
             "ledger": ledger,
             "checks": [checks.ledger_balances(ledger), *source.checks[1:]],
-            "warnings": [*source.warnings, *cut_warning],
+            "warnings": [*(source.warnings if has_solutions else [_PROMPTS_ALONE]), *cut_warning],
             "details": EvalDetails(
                 **dict(source.details), layout="padded", sequence_len=size, part_rows=written.part_rows
             ),
@@ -79,12 +80,25 @@ class EvalStep(SourceStep):
         }
         return source.model_copy(update=update)
 
-    def _items(self, workspace: Workspace, inputs: Inputs) -> Iterator[dict[str, Any]]:
-        """The uncut text, for decontamination. An item is named by its `task_id` or `id`, where one is kept."""
+    def _items(self, workspace: Workspace, inputs: Inputs) -> tuple[pa.Table, bool]:
+        """The uncut text, for decontamination, and whether it has solutions.
+
+        An item is named by its `task_id` or `id`, where one is kept.
+        """
         reader, kept = ItemReader(self.options), self.options.keep_fields
-        id_field = kept.get("task_id") or kept.get("id")
+        id_field, columns = kept.get("task_id") or kept.get("id"), list(dict.fromkeys(reader.parser.columns() or ()))
+        items, unsolved = [], []
         for entry in entries_of(inputs[raw_name(self.subject)]):
             for block in reader.read(reopen(workspace, self.subject, entry)):
-                for line, _, pair, optional in block.accepted:
-                    name = optional[id_field] if id_field else None
-                    yield {"name": name or f"{entry.name}:{line}", "prompt": pair.prompt, "solution": pair.completion}
+                for line, _, pair, optional, _ in block.accepted:
+                    name = (id_field and optional[id_field]) or f"{entry.name}:{line}"
+                    fields = (
+                        strings_in([pair.fields.get(column) for column in columns], keys=False) if pair.fields else []
+                    )
+                    items.append({"name": name, "prompt": pair.prompt, "solution": pair.completion, "fields": fields})
+                    unsolved += [f"{entry.name}, line {line}"] * pair.is_unsolved
+        if 0 < len(unsolved) < len(items):
+            raise DataError(
+                printable(f"{unsolved[0]}: it has no `completion`, though other records do.\nFix the line.")
+            )
+        return pa.Table.from_pylist(items, EVAL_ITEMS), not unsolved

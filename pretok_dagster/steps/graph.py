@@ -1,8 +1,9 @@
 """The steps of a recipe."""
 
 from collections.abc import Sequence
+from typing import cast
 
-from pretok_dagster.recipe.mixture_links import in_building_order
+from pretok_dagster.recipe.mixture_links import in_building_order, original_of
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.curated import CuratedStep
 from pretok_dagster.steps.evals import EvalStep
@@ -37,7 +38,12 @@ def steps_of(recipe: Recipe, names: Sequence[str] = ()) -> dict[str, Step]:
     for step in reversed(steps):
         if step.name in wanted:
             wanted.update(step.needs)
-    return {step.name: step for step in steps if step.name in wanted}
+    chosen = {step.name: step for step in steps if step.name in wanted}
+    for phase in (name for name in recipe.mixtures if name in chosen and not recipe.mixtures[name].same_documents_as):
+        for named in (name for name, version in recipe.mixtures[phase].phases.items() if version is None):
+            for earlier in {named, original_of(recipe.mixtures, named)}:
+                cast(MixtureStep, chosen[earlier]).later_phases.append((phase, named))
+    return chosen
 
 
 def _before_tokens(recipe: Recipe, source: str) -> list[Step]:

@@ -30,7 +30,6 @@ from pretok_dagster.mixing.row_columns import RowFormat
 from pretok_dagster.mixing.selection import select
 from pretok_dagster.mixing.shares import member_shares
 from pretok_dagster.mixing.shuffle import shuffle
-from pretok_dagster.recipe.mixture_links import earlier_phases
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.curated import (
@@ -41,7 +40,8 @@ from pretok_dagster.steps.curated import (
     shared_tokenizer,
     tokenized_sources,
 )
-from pretok_dagster.steps.step import Inputs, Step
+from pretok_dagster.steps.phases import PhaseStep, record_versions, require_same_documents
+from pretok_dagster.steps.step import Inputs
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built, Check, Manifest
@@ -52,7 +52,9 @@ _METHOD = 2
 """In the key. The first let held-out documents into `train`, and counted shares before the rows were made."""
 
 
-class MixtureStep(Step):
+class MixtureStep(PhaseStep):
+    """`later_phases` has those of this build that must stay on its documents, each with what `after` calls it."""
+
     kind = "mixture"
     checks = ("ledger_balances", "ids_in_vocabulary", "dropped_share", "something_trained")
 
@@ -61,9 +63,8 @@ class MixtureStep(Step):
         self._family = recipe.family(name)
         self._curated = CuratedStep(recipe, name) if needs_curation(recipe, name) else None
         curated = [self._curated.name] if self._curated else []
-        super().__init__(
-            recipe, name, name, needs=[*tokenized_sources(options), *curated, *earlier_phases(recipe.mixtures, name)]
-        )
+        self.later_phases: list[tuple[str, str]] = []
+        super().__init__(recipe, name, name, needs=[*tokenized_sources(options), *curated, *options.phases])
 
     @property
     def _schema(self) -> pa.Schema:
@@ -87,10 +88,17 @@ class MixtureStep(Step):
             if options.layout == "padded":
                 tokenizer.require_pad_id()  # Before the work, not after it.
             if catalog.has_held_out_files and not self._curated and not options.same_documents_as:
-                drops, _, _ = curate(workspace, options, inputs, catalog, exchange, exchange.scratch, None)
+                drops, *_ = curate(workspace, options, inputs, catalog, exchange, exchange.scratch)
             workspace.executor.renew(catalog.tokens, warm_up)
             choice = self._choose(workspace, inputs, catalog, exchange, drops, earlier, folder)
             return self._write(workspace, inputs, catalog, exchange, tokenizer, choice, folder)
+
+    def approve(self, workspace: Workspace, inputs: Inputs, manifest: Manifest) -> None:
+        if self.later_phases and manifest.version != workspace.versions(self.name).current_name():
+            for phase, named in self.later_phases:
+                require_same_documents(workspace, phase, named, manifest)
+        if self.options.after and self._curated and workspace.limit is None:
+            record_versions(workspace, self.name, inputs)
 
     def _choose(
         self,

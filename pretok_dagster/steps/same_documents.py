@@ -10,8 +10,9 @@ from pretok_dagster.mixing.counterparts import Original
 from pretok_dagster.mixing.same_documents import choose_the_same
 from pretok_dagster.recipe.mixture_links import original_of
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps.curated import findings_of, members_of, selected_by
+from pretok_dagster.steps.curated import findings_of, members_of
 from pretok_dagster.steps.mixture import MixtureStep
+from pretok_dagster.steps.phases import selected_by
 from pretok_dagster.steps.step import Inputs
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog

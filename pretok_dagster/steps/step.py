@@ -82,12 +82,16 @@ class Step(ABC):
                 manifest = self.reusable(workspace, key) or self._publish(workspace, inputs)
         if manifest.synced:  # Its shards may have been made again since.
             sync_shards(workspace.store, shards_of(manifest))
+        self.approve(workspace, inputs, manifest)
         listed = self._listed(workspace, inputs, manifest)
         if not workspace.versions(self.name).point_to(manifest.version, listed):
             workspace.observer.warn(f"{self}: another build listed the files later, so its version stays current.")
         for warning in manifest.warnings if self.repeats_warnings or not reused else ():
             workspace.observer.warn(f"{self}: {warning}")
         return manifest.model_copy(update={"listed": listed})
+
+    def approve(self, workspace: Workspace, inputs: Inputs, manifest: Manifest) -> None:  # noqa: B027 - most need none
+        """Raises if this whole version must not become the current one."""
 
     def _listed(self, workspace: Workspace, inputs: Inputs, manifest: Manifest) -> dict[str, float]:
         """When the files of each source behind `manifest` were listed."""

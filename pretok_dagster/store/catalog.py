@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from math import ceil
@@ -97,6 +97,29 @@ class Catalog:
             int(documents.sum()),
             int(tokens.sum()),
             task_documents,
+        )
+
+    @classmethod
+    def joined(cls, catalogs: Sequence[Catalog], scratch: Folder) -> Catalog:
+        """Their documents end to end. A source is called by the number of its catalog and its name, as in `0/web`."""
+        files, spans, documents, tokens = [], [], 0, 0
+        for number, one in enumerate(catalogs):
+            its_files, its_spans = (_load(one.scratch, file).to_pydict() for file in (one.files_file, one.spans_file))
+            its_files["first"] = np.add(its_files["first"], documents)
+            files.append(pa.table(its_files | {"source": [f"{number}/{source}" for source in its_files["source"]]}))
+            spans += [(documents + first, tokens + before) for first, before in zip(*its_spans.values(), strict=True)][
+                :-1
+            ]
+            documents, tokens = documents + one.documents, tokens + one.tokens
+        edges = pa.table(list(zip(*spans, (documents, float(tokens)), strict=True)), names=["first", "tokens_before"])
+        return replace(
+            catalogs[0],
+            scratch=scratch,
+            files_file=scratch.write_table("files.arrow", files[0].schema, [pa.concat_tables(files).combine_chunks()]),
+            spans_file=scratch.write_table("spans.arrow", edges.schema, [edges]),
+            splits=tuple(dict.fromkeys(split for one in catalogs for split in one.splits)),
+            documents=documents,
+            tokens=tokens,
         )
 
     def partitions_for(self, documents: int) -> int:
@@ -231,6 +254,7 @@ class Index:
     those of its record. Where a record gave several documents, `sibling` counts them from 0.
     `longest` is what must fit a row: `length` or, for a preference pair, the prompt with the longer reply.
     `uncut_length` and `uncut_longest` are those two before the source's `max_document_tokens`.
+    `origin`, `prompt` and `wording` are the keys of `core.schema.INDEX`, with 0 for none.
     """
 
     length: np.ndarray
@@ -245,6 +269,14 @@ class Index:
     split: np.ndarray
     group: np.ndarray
     groups: list[str | None]
+    origin: np.ndarray
+    prompt: np.ndarray
+    wording: np.ndarray
+
+    @property
+    def side(self) -> np.ndarray:
+        """What `validation` goes by."""
+        return np.where(self.origin != 0, self.origin, self.hash[:, 1])
 
 
 @dataclass(frozen=True)
@@ -319,16 +351,25 @@ class Span:
             .to_batches()[0]
         )
         splits = np.array([self.catalog.splits.index(one.split) for one in parts], np.int16)
-        hashes, groups = batch["hash"], batch["group"]
+        groups = batch["group"]
+        hashes = np.frombuffer(batch["hash"].buffers()[1], "<u8", 2 * len(self), 16 * batch["hash"].offset).reshape(
+            -1, 2
+        )
+
+        def optional(name: str, otherwise: np.ndarray) -> np.ndarray:
+            return batch[name].fill_null(0).to_numpy() if name in batch.schema.names else otherwise
+
+        no_keys = np.zeros(len(self), np.uint64)
         return Index(
             **{name: batch[name].to_numpy(False) for name in ("length", "trained", "supervised", "line")},
             longest=batch["longest" if "longest" in batch.schema.names else "length"].to_numpy(),
             uncut_length=np.concatenate([uncut_lengths(table) for table in tables])[here],
             uncut_longest=np.concatenate([uncut_longest(table) for table in tables])[here],
-            hash=np.frombuffer(hashes.buffers()[1], "<u8", 2 * len(self), 16 * hashes.offset).reshape(-1, 2),
-            sibling=batch["sibling"].fill_null(0).to_numpy()
-            if "sibling" in batch.schema.names
-            else np.zeros(len(self), np.int32),
+            hash=hashes,
+            sibling=optional("sibling", np.zeros(len(self), np.int32)),
+            origin=optional("origin", no_keys),
+            prompt=optional("prompt", no_keys),
+            wording=optional("wording", hashes[:, 1]),
             split=np.repeat(splits, [len(table) for table in tables])[here],
             group=groups.indices.fill_null(-1).to_numpy(),
             groups=[*groups.dictionary.to_pylist(), None],

@@ -24,7 +24,7 @@ from pretok_dagster.store.raw import COUNTS, HASHES
 from pretok_dagster.store.records import RECORDS, RECORDS_MANIFEST, FileRecords
 from pretok_dagster.store.shards import SHARD_MANIFEST, SHARDS, SYNCED, Shard
 from pretok_dagster.store.signatures import SIGNATURES, SIGNATURES_MANIFEST, signatures_name
-from pretok_dagster.store.versions import POINTER, REPLACED, RETIRED, is_dropped
+from pretok_dagster.store.versions import KEY_DIGITS, POINTER, REPLACED, RETIRED, is_dropped
 
 TRIALS = "_pretok_trials"
 _SHARD_KEY = re.compile(r"[0-9a-f]{16}/[0-9a-f]{32}")
@@ -135,6 +135,9 @@ class _Search:
         versions = output.versions
         dropped = is_dropped(self._recipe, versions.output)
         if versions.recipe in self._in_doubt or output.is_pointer_damaged:
+            return True
+        named = (mixture.named_versions.get(versions.output) for mixture in self._recipe.mixtures.values())
+        if any(version and manifest.key.startswith(version[:KEY_DIGITS]) for version in named):
             return True
         if versions.output in self._unclaimed:
             self._found.notes.append(

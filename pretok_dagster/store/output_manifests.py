@@ -101,6 +101,8 @@ class CuratedDetails(Details):
 
     overlaps: list[str] = []
     signatures: list[str] = []
+    signed: dict[str, str] = {}
+    """Of those, the folder of each of its own sources."""
     levels: list[int] = [0]
     """Every number of times that earlier phases took a document."""
 

@@ -24,7 +24,7 @@ TOKENIZER = "tokenizer"
 POINTER = "current.json"
 RETIRED = ".damaged"
 REPLACED = ".replaced"
-_KEY_DIGITS = 16
+KEY_DIGITS = 16
 _VERSION = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}")
 
 
@@ -60,7 +60,7 @@ class Versions:
         return [name for name in self.folder.names() if _VERSION.fullmatch(name)]
 
     def new_name(self, key: str) -> str:
-        return f"{key[:_KEY_DIGITS]}-{uuid.uuid4().hex[:8]}"
+        return f"{key[:KEY_DIGITS]}-{uuid.uuid4().hex[:8]}"
 
     def load(self, version: str) -> Manifest:
         return load_manifest(self.folder / version)
@@ -123,7 +123,7 @@ class Versions:
         usable = [
             name
             for name in names
-            if name.startswith(key[:_KEY_DIGITS]) and _VERSION.fullmatch(name) and name + RETIRED not in names
+            if name.startswith(key[:KEY_DIGITS]) and _VERSION.fullmatch(name) and name + RETIRED not in names
         ]
         usable.sort(key=lambda name: name != current)
         return (manifest for manifest in self.finished(usable) if manifest.key.startswith(key))
@@ -205,7 +205,7 @@ def input_of(store: Folder, manifest: Manifest, output: str) -> Manifest:
     """The version of `output` that `manifest` was made from, or the repair that took its place."""
     output = manifest.input_name(output)
     versions, version = Versions(store, manifest.recipe, output), manifest.inputs[output]
-    return next(versions.with_key(version[:_KEY_DIGITS]), None) or versions.load(version)
+    return next(versions.with_key(version[:KEY_DIGITS]), None) or versions.load(version)
 
 
 def lineage(store: Folder, manifest: Manifest) -> dict[str, Manifest]:

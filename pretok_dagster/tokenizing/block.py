@@ -15,6 +15,7 @@ from pretok_dagster.core.reasons import DOCUMENTS_CUT, EMPTY, EQUAL_SIDES, MAX_D
 from pretok_dagster.core.schema import DETAILS, DROPS, INDEX, UNTRAINED, cast, id_dtype
 from pretok_dagster.recipe.sources.base import Capped
 from pretok_dagster.recipe.sources.prompted import PromptedSource, PromptSource
+from pretok_dagster.records.identities import identity_columns
 from pretok_dagster.records.items import Drop, ItemReader, Parsed, ParsedBlock
 from pretok_dagster.store.cuts import with_uncut
 from pretok_dagster.tokenizing.encoder import Encoder
@@ -125,16 +126,19 @@ class BlockTokenizer:
         trained = documents.trained_counts()
         if not isinstance(self._options, PromptSource):
             ledger.notes["documents_untrained"] += int((trained == 0).sum())
-        group_by, content_hash = self._reader.group_by, self._reader.parser.content_hash
+        group_by, (hashes, keys) = self._reader.group_by, identity_columns(self._reader, accepted, ledger)
         columns = [
             cast(documents.lengths, np.int32),
             cast(trained, np.int32),
             supervised,
             [entry.optional[group_by] for entry in accepted] if group_by else [None] * len(accepted),
-            [content_hash(entry.item) for entry in accepted],
+            hashes,
             [entry.line for entry in accepted],
         ]
-        return pa.table(dict(zip(INDEX.names, columns, strict=True)), INDEX)
+        index = pa.table(dict(zip(INDEX.names, columns, strict=True)), INDEX)
+        for name, values in keys.items():
+            index = index.append_column(name, pa.array(values, pa.uint64()))
+        return index
 
 
 def _capped_sequences(documents: Documents, options: Capped) -> tuple[np.ndarray, _Faults]:

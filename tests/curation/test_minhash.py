@@ -47,4 +47,4 @@ def test_a_signature_depends_neither_on_neighbours_nor_on_pieces(text, monkeypat
 def test_stored_signatures_keep_their_meaning():
     """A change here needs a new `METHOD_VERSION`, or stored signatures would match no new one."""
     rows = minhash.signatures([[passage("w", 300)], ["Grüße, 世界のみなさん", "สวัสดีชาวโลก"]])
-    assert (minhash.METHOD_VERSION, hashlib.sha256(rows.tobytes()).hexdigest()[:16]) == (1, "049b36bdf1cbc42b")
+    assert (minhash.METHOD_VERSION, hashlib.sha256(rows.tobytes()).hexdigest()[:16]) == (2, "049b36bdf1cbc42b")

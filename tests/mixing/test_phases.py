@@ -93,10 +93,12 @@ def test_the_summary_and_the_trace_tell_of_earlier_phases(project, after_main, c
 @pytest.mark.slow
 def test_a_document_is_known_by_its_content_and_a_changed_phase_rebuilds_the_next(project, after_main):
     project.source("best", [*reversed(numbered("a", 10)), "new"])
-    first = after_main(["best"])
+    first = after_main(["best"], after="main@latest")
     assert set(first) == {*numbered("a", 10), "new"} - set(project.main)
     project.recipe["mixtures"]["main"]["seed"] = 1
-    assert set(first) != set(after_main(["best"])) == {*numbered("a", 10), "new"} - set(project.main)
+    assert (
+        set(first) != set(after_main(["best"], after="main@latest")) == {*numbered("a", 10), "new"} - set(project.main)
+    )
     assert project.built == 0
 
 

@@ -48,7 +48,7 @@ def turns(**flags):
     ],
 )
 def test_copies_that_differ_in_what_is_trained_share_a_side_but_are_no_duplicates(kind, copies):
-    hashes = [reader_of(kind).parser.content_hash(item) for item in parsed(kind, *copies).items]
+    hashes = [reader_of(kind).identity(record).hash() for record in parsed(kind, *copies).accepted]
     assert len({one[:8] for one in hashes}) == len(copies)
     assert len({one[8:] for one in hashes}) == 1
 

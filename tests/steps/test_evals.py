@@ -32,6 +32,6 @@ def test_humaneval_keeps_what_running_a_solution_needs(project):
 
 
 def test_a_bad_row_fails_with_no_word_of_skipping(project):
-    project.eval("quiz", [{"prompt": "a"}], sequence_len=4)
+    project.eval("quiz", [{"prompt": "a"}, {"prompt": "b", "completion": "c"}], sequence_len=4)
     with pytest.raises(DataError, match=r"quiz/0.jsonl, line 1: .*\nFix the line\.$"):
         project.build()

@@ -1,6 +1,5 @@
 """One conversation, in the shape that chat templates read."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,8 +7,6 @@ from typing import Any
 Message = dict[str, Any]
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-
-_canonical_json = json.JSONEncoder(ensure_ascii=False, sort_keys=True, check_circular=False).encode
 
 
 @dataclass(slots=True)
@@ -33,21 +30,6 @@ class Conversation:
         weights = self.weights and {at: weight for at, weight in self.weights.items() if at <= position}
         prompt = self.templated_prompt if self.templated_prompt and self.templated_prompt[0] <= position else None
         return replace(self, messages=self.messages[: position + 1], weights=weights, templated_prompt=prompt)
-
-    def content(self) -> bytes:
-        """Who said what, and which replies are flagged. Call ids and the order of keys are spelling, and left out."""
-        parts = []
-        for message in self.messages:
-            text = message.get("content", "")
-            parts.append(f"{message['role']} {len(text)} {text}")
-            if "reasoning_content" in message or "tool_calls" in message:
-                calls = [call["function"] for call in message.get("tool_calls", ())]
-                parts.append(_canonical_json([message.get("reasoning_content", ""), calls]))
-        if self.tools or self.variables:
-            parts.append(_canonical_json([self.tools, self.variables]))
-        if self.weights and (flagged := sorted(at for at in self.muted if self.weights.get(at) is False)):
-            parts.append(f"muted {flagged}")
-        return "\n".join(parts).encode()
 
     def texts(self) -> list[str]:
         """Each turn's reasoning, content and call arguments."""

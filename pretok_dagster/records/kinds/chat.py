@@ -1,7 +1,6 @@
 """`chat`: a conversation with at least one reply to train on."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from pretok_dagster.core.errors import BadRow
@@ -9,10 +8,11 @@ from pretok_dagster.reading.records import Fields
 from pretok_dagster.recipe.sources.chat import ChatSource
 from pretok_dagster.records.chats.conversation import Conversation
 from pretok_dagster.records.chats.reader import ConversationReader
-from pretok_dagster.records.kinds.parser import Parser, hash_beside
+from pretok_dagster.records.content import Identity, Words, said_by, spoken, unspoken, words_of_turns
+from pretok_dagster.records.kinds.parser import Parser
 
-_REVISION = 4
-"""Shards from before it may lack parts of a chat, train what the record rules out, or train turns as JSON text."""
+_REVISION = 5
+"""Shards from before it may lack parts of a chat, or take two chats that differ for one."""
 
 
 class ChatParser(Parser[ChatSource, Conversation]):
@@ -42,13 +42,13 @@ class ChatParser(Parser[ChatSource, Conversation]):
             raise BadRow("it has no assistant turn, so there is nothing to train on.")
         return conversation
 
-    def content(self, item: Conversation) -> bytes:
-        return item.content()
+    def identity(self, item: Conversation) -> Identity:
+        """Copies that differ in their flags, or in further keys of their turns, fall on one side."""
+        said, rest, prompt = spoken(item), unspoken(item), said_by("user", item.messages)
+        return Identity(said + rest, said if rest else None, prompt, prompt + said_by("assistant", item.messages))
 
-    def content_hash(self, item: Conversation) -> bytes:
-        if item.weights:
-            return hash_beside(item.content(), replace(item, weights=None).content())
-        return super().content_hash(item)
+    def words(self, item: Conversation) -> Words:
+        return words_of_turns(item)
 
     def texts(self, item: Conversation) -> Sequence[str]:
         return item.texts()

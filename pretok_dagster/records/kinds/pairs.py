@@ -1,7 +1,6 @@
 """`prompt_completion`, and evals: two texts, each from a field or from a template over the record."""
 
 import math
-from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,8 +9,12 @@ from pretok_dagster.reading.records import Fields, find, find_text
 from pretok_dagster.recipe.sources.pairs import Eval, Pairs, PairSource
 from pretok_dagster.records.alpaca import INPUT, may_lose_input, refuse_lost_input
 from pretok_dagster.records.chats.flags import RECORD_FLAGS, refuse_flagged_record
+from pretok_dagster.records.content import SEPARATOR, Identity, Words
 from pretok_dagster.records.kinds.parser import Parser
 from pretok_dagster.records.templates import RecordTemplate
+
+_REVISION = 2
+"""Shards from before it may lack a part of a record, and do not tell later phases of their prompts."""
 
 CHAT_FIELDS = ("system", "system_prompt", "history", "reasoning_content")
 """They bear on the answer, and a pair has no place for them but its templates."""
@@ -23,6 +26,7 @@ class Pair(NamedTuple):
     prompt: str
     completion: str
     fields: Fields | None = None
+    is_unsolved: bool = False
 
 
 class HalfReader:
@@ -49,6 +53,9 @@ class PairParser(Parser[Pairs, Pair]):
         self.prompt = HalfReader("prompt_template", options.prompt, options.prompt_template, skips)
         self.completion = HalfReader("completion_template", options.completion, options.completion_template, skips)
 
+        names_completion = options.completion_template or "completion" in options.model_fields_set
+        self._may_lack_solution = isinstance(options, Eval) and not names_completion
+
         self._named = [*self.prompt.columns, *self.completion.columns]
         self._unhandled: frozenset[str] = frozenset()
         if isinstance(options, PairSource):
@@ -62,24 +69,26 @@ class PairParser(Parser[Pairs, Pair]):
         return [*self._named, *sorted(self._unhandled)]
 
     def depends_on(self) -> dict[str, Any]:
-        return {"refuses_unused": True} if self._unhandled else {}
+        return {"revision": _REVISION}
 
     def parse(self, fields: Fields) -> Pair:
         if not self._unhandled.isdisjoint(fields):
             _refuse_unused(fields, sorted(self._unhandled.intersection(fields)))
-        prompt, completion = self.prompt.read(fields), self.completion.read(fields)
+        is_unsolved = self._may_lack_solution and fields.get(self.options.completion) is None
+        prompt, completion = self.prompt.read(fields), "" if is_unsolved else self.completion.read(fields)
         if INPUT in self._unhandled:
             refuse_lost_input(fields, [prompt])
         if not (prompt or completion or isinstance(self.options, Eval)):
             raise Dropped("empty")
-        return Pair(prompt, completion, fields if self.prompt.template or self.completion.template else None)
+        is_templated = self.prompt.template or self.completion.template
+        return Pair(prompt, completion, fields if is_templated else None, is_unsolved)
 
-    def content(self, item: Pair) -> bytes:
-        # No UTF-8 text holds this byte.
-        return item.prompt.encode() + b"\xff" + item.completion.encode()
+    def identity(self, item: Pair) -> Identity:
+        content = item.prompt.encode() + SEPARATOR + item.completion.encode()
+        return Identity(content, None, item.prompt, item.prompt + item.completion)
 
-    def texts(self, item: Pair) -> Sequence[str]:
-        return item.prompt, item.completion
+    def words(self, item: Pair) -> Words:
+        return Words((item.prompt, item.completion), (), (item.prompt,), (item.completion,))
 
 
 def _refuse_unused(fields: Fields, keys: list[str]) -> None:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, Generic, TypeVar
 
-import xxhash
-
 from pretok_dagster.reading.records import Fields
 from pretok_dagster.recipe.sources.base import Source
+from pretok_dagster.records.content import Identity, Words
 
 Options = TypeVar("Options")
 Item = TypeVar("Item")
@@ -19,6 +18,9 @@ class Parser(ABC, Generic[Options, Item]):
 
     The constructor raises `RecipeError` for what no record can mend, such as a broken template.
     """
+
+    kept_fields_are_content = False
+    """Whether two records that differ only in a kept field train something else."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -40,21 +42,16 @@ class Parser(ABC, Generic[Options, Item]):
         """Raises `BadRow`, or `Dropped` for a sound record that gives no item."""
 
     @abstractmethod
-    def content(self, item: Item) -> bytes:
-        """The raw content, the same for every spelling of it."""
-
-    def content_hash(self, item: Item) -> bytes:
-        """Two words of 8 bytes. Both together find duplicates, and the second alone picks the side of a split."""
-        return xxhash.xxh3_128_digest(self.content(item))
+    def identity(self, item: Item) -> Identity:
+        """What is its content, and what decides its side."""
 
     @abstractmethod
+    def words(self, item: Item) -> Words:
+        """Near dedup and decontamination read them."""
+
     def texts(self, item: Item) -> Sequence[str]:
-        """The user's own text, without any chat template's. Length filters and decontamination read it."""
-
-
-def hash_beside(content: bytes, companion: bytes) -> bytes:
-    """The hash of an item that must fall on the same side of a split as one whose content is `companion`."""
-    return xxhash.xxh3_128_digest(content)[:8] + xxhash.xxh3_128_digest(companion)[8:]
+        """What `min_chars` and `max_chars` measure."""
+        return self.words(item).said
 
 
 def parser_for(options: Source) -> Parser[Any, Any]:

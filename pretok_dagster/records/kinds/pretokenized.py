@@ -1,6 +1,5 @@
 """`pretokenized`: other tools' token files, checked as far as that needs no vocabulary."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,7 +11,8 @@ from pretok_dagster.core.safe_text import quote
 from pretok_dagster.core.schema import UNTRAINED, cast
 from pretok_dagster.reading.records import MISSING, Fields, find
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
-from pretok_dagster.records.kinds.parser import Parser, hash_beside
+from pretok_dagster.records.content import SEPARATOR, Identity, Words
+from pretok_dagster.records.kinds.parser import Parser
 
 LOSS_MASKS = ("completion_mask", "assistant_masks", "loss_mask")
 """Read unasked. As in TRL, a token is trained where all that a record has are 1."""
@@ -72,15 +72,17 @@ class TokenParser(Parser[TokenSource, Tokens]):
             )
         return Tokens(ids[real], labels, len(ids), real.start + len(ids) - real.stop, bool(packed_by))
 
-    def content(self, item: Tokens) -> bytes:
-        return b"\xff" + item.ids.tobytes() + (item.ids if item.labels is None else item.labels).tobytes()
+    def identity(self, item: Tokens) -> Identity:
+        """Copies that differ in their labels fall on one side."""
+        ids = item.ids.tobytes()
+        unlabelled = SEPARATOR + ids + ids
+        return (
+            Identity(unlabelled)
+            if item.labels is None
+            else Identity(SEPARATOR + ids + item.labels.tobytes(), unlabelled)
+        )
 
-    def content_hash(self, item: Tokens) -> bytes:
-        if item.labels is None:
-            return super().content_hash(item)
-        return hash_beside(self.content(item), self.content(item._replace(labels=None)))
-
-    def texts(self, item: Tokens) -> Sequence[str]:
+    def words(self, item: Tokens) -> Words:
         raise TypeError("Only a tokenizer can give the text of token ids; use `tokenizing.item_texts`.")
 
     def _find(self, fields: Fields, column: str | None) -> Any:

@@ -2,7 +2,7 @@
 
 import os.path
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import BadRow, Dropped
@@ -15,10 +15,13 @@ from pretok_dagster.records.chats.conversation import Conversation, Message
 from pretok_dagster.records.chats.shapes import Turns, read_turns
 from pretok_dagster.records.chats.sides import parted
 from pretok_dagster.records.chats.values import is_null, show
+from pretok_dagster.records.content import SEPARATOR, Identity, Words, said_by, spoken, unspoken, words_of_turns
 from pretok_dagster.records.field_types import as_bool
-from pretok_dagster.records.kinds.parser import Parser, hash_beside
+from pretok_dagster.records.kinds.parser import Parser
 from pretok_dagster.records.templates import RecordTemplate
 
+_REVISION = 2
+"""Shards from before it may take two records that differ for one, and do not tell later phases of their prompts."""
 _LABEL_FIELDS = ("label", "kto_tag")
 _OTHER_PROMPT_FIELDS = ("question", "instruction", "query", "problem", "input", "context")
 _REASONING_FIELDS = ("reasoning_content", "chosen_reasoning_content", "rejected_reasoning_content")
@@ -42,6 +45,7 @@ class Prompted(NamedTuple):
 class PromptedParser(Parser[PromptedSource, Prompted]):
     def __init__(self, options: PromptedSource) -> None:
         super().__init__(options)
+        self.kept_fields_are_content = options.family == "prompt"  # A reward function reads them.
         self.prompt_template = None
         if options.prompt_template:
             self.prompt_template = RecordTemplate("prompt_template", options.prompt_template, options.skips_bad_rows)
@@ -111,16 +115,26 @@ class PromptedParser(Parser[PromptedSource, Prompted]):
             prompt.templated_prompt = (written[0], fields) if written else None
         return Prompted(prompt, replies, self._label(fields) if self._label_fields else None, is_text, is_implicit)
 
-    def content(self, item: Prompted) -> bytes:
-        # No UTF-8 text holds this byte.
-        parts = [_prompt_content(item), *(Conversation(reply).content() for reply in item.replies)]
-        return b"\xff".join([*parts, b"" if item.label is None else b"%d" % item.label])
+    def depends_on(self) -> dict[str, Any]:
+        return {"revision": _REVISION}
 
-    def content_hash(self, item: Prompted) -> bytes:
-        """All that share a prompt fall on one side of a split."""
-        if item.is_implicit and (asked := item.prompt.texts()[0].rpartition(_LAST_CUE)[0]):
-            return hash_beside(self.content(item), asked.encode())
-        return hash_beside(self.content(item), _prompt_content(item))
+    def identity(self, item: Prompted) -> Identity:
+        """All that share a prompt fall on one side. Flags on its turns change nothing, since no prompt is trained."""
+        asked, replies = spoken(item.prompt), map(Conversation, item.replies)
+        parts = [asked + unspoken(item.prompt, flags=False), *(spoken(one) + unspoken(one) for one in replies)]
+        content = SEPARATOR.join([*parts, b"" if item.label is None else b"%d" % item.label])
+        prompt, turns = said_by("user", item.prompt.messages), chain(item.prompt.messages, *item.replies[:1])
+        wording = prompt + said_by("assistant", turns) if item.replies else None
+        if not item.is_implicit:
+            return Identity(content, asked, prompt, wording)
+        before_cue = prompt.rpartition(_LAST_CUE)[0]
+        return Identity(content, before_cue.encode() or asked, prompt, wording, is_side_known=bool(before_cue))
+
+    def words(self, item: Prompted) -> Words:
+        words = words_of_turns(item.prompt, list(chain(*item.replies)))
+        if item.label is not None:
+            words = words._replace(frame=[str(item.label), *words.frame])
+        return words._replace(said=self.texts(item)) if item.is_implicit else words
 
     def texts(self, item: Prompted) -> Sequence[str]:
         prompt, replies = item.prompt.texts(), [text for reply in item.replies for text in Conversation(reply).texts()]
@@ -223,11 +237,6 @@ def _lost_before(prompt: Conversation, turns: list[Any]) -> str | None:
             if not lost and text.strip() not in said:
                 lost = text
     return None
-
-
-def _prompt_content(item: Prompted) -> bytes:
-    """Flags on a prompt's turns change nothing, since no prompt is trained."""
-    return (replace(item.prompt, weights=None) if item.prompt.weights else item.prompt).content()
 
 
 PARSER = PromptedParser

@@ -1,10 +1,9 @@
 """`text` and `pile`: one field of text."""
 
-from collections.abc import Sequence
-
 from pretok_dagster.core.errors import Dropped
 from pretok_dagster.reading.records import Fields, find_text
 from pretok_dagster.recipe.sources.text import TextSource
+from pretok_dagster.records.content import Identity, Words
 from pretok_dagster.records.kinds.parser import Parser
 
 
@@ -18,11 +17,11 @@ class TextParser(Parser[TextSource, str]):
             raise Dropped("empty")
         return text
 
-    def content(self, item: str) -> bytes:
-        return item.encode()
+    def identity(self, item: str) -> Identity:
+        return Identity(item.encode())
 
-    def texts(self, item: str) -> Sequence[str]:
-        return (item,)
+    def words(self, item: str) -> Words:
+        return Words((item,))
 
 
 PARSER = TextParser
