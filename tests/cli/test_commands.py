@@ -6,6 +6,7 @@ import pty
 import re
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 
@@ -130,7 +131,7 @@ def test_help_and_version_import_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"dagster", "numpy", "pyarrow", "pandas", "pydantic", "transformers", "datasets", "fsspec"}
-    assert pretok("--version").stdout == "pretok 0.1.0\n"
+    assert pretok("--version").stdout == f"pretok {metadata.version('pretok-dagster')}\n"
 
 
 def test_path_warns_of_an_export_or_a_tokenizer_that_does_not_go_with_the_mixture(project):
