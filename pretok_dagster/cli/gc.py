@@ -46,18 +46,19 @@ def gc(
     from rich.filesize import decimal
 
     from pretok_dagster.recipe.loading import load_recipe
-    from pretok_dagster.steps.ownership import may_be_anothers, own_store
+    from pretok_dagster.recipe.store_rules import require_name_for_store
+    from pretok_dagster.steps.workspace import store_of
     from pretok_dagster.store.garbage import find_garbage
     from pretok_dagster.store.leases import live_leases
 
     loaded = load_recipe(recipe)
-    store = own_store(loaded, to_remove=True)
+    require_name_for_store(loaded)
+    store = store_of(loaded)
     if live_leases(store, "build"):
         console().print(_BUSY)
         return
     cutoff = None if older_than is None else datetime.datetime.now(datetime.UTC) - older_than
-    unclaimed = [output for output in (store / loaded.name).names() if may_be_anothers(loaded, output)]
-    search = partial(find_garbage, store, loaded, cutoff, unclaimed)
+    search = partial(find_garbage, store, loaded, cutoff)
     found = search()
     for note in dict.fromkeys(found.notes):
         print(printable(f"Kept: {note}"))

@@ -18,10 +18,12 @@ def plan(names: NamesArgument = None, recipe: RecipeOption = None) -> None:
     from pretok_dagster.cli.progress import Terminal
     from pretok_dagster.core.safe_text import printable, some_of
     from pretok_dagster.recipe.loading import load_recipe
+    from pretok_dagster.recipe.store_rules import require_name_for_store
     from pretok_dagster.steps import planning
     from pretok_dagster.steps.workspace import Workspace
 
-    with Terminal() as terminal, closing(Workspace(load_recipe(recipe), terminal)) as workspace:
+    require_name_for_store(loaded := load_recipe(recipe))
+    with Terminal() as terminal, closing(Workspace(loaded, terminal)) as workspace:
         intents = list(planning.plan(workspace, names or ()))
     out, width = console(), max(len(intent.step.name) for intent in intents)
     for intent in intents:

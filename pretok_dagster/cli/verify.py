@@ -29,9 +29,12 @@ def verify(
 ) -> None:
     """Check every checksum and ledger, and a sample tokenized again from the raw files by transformers."""
     from pretok_dagster.recipe.loading import load_recipe
+    from pretok_dagster.recipe.store_rules import require_name_for_store
     from pretok_dagster.verifying.repair import set_aside
 
     loaded, out = load_recipe(recipe), console()
+    if repair:
+        require_name_for_store(loaded)
     found = _check(loaded, names or (), sample)
     if found and repair:
         set_aside(loaded, found)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from pretok_dagster.core.errors import RecipeError, StoreError
+from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.output_names import plain_name
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.fields import suggest
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps.ownership import may_be_anothers, own_store
 from pretok_dagster.steps.workspace import store_of
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.raw import raw_name
@@ -33,13 +32,8 @@ def find_versions(recipe: Recipe, name: str, export: str | None = None) -> Versi
         if len(tokenized) > 1:
             raise RecipeError(f"{name!r} has several tokenizers. Name one of: {', '.join(tokenized)}.")
         name = tokenized[0]
-    versions = Versions(own_store(recipe), recipe.name, export_name(name, export) if export else name)
+    versions = Versions(store_of(recipe), recipe.name, export_name(name, export) if export else name)
     is_stored = name.replace("-", "_").isidentifier() and versions.names()
-    if is_stored and may_be_anothers(recipe, name):
-        raise StoreError(
-            f"{name!r} is not in the recipe, and the one in {versions.folder} may be another project's. If it is this "
-            f"one's, write `name: {recipe.name}` into {recipe.path}."
-        )
     if name not in _tokenized_outputs(recipe) and not is_stored:
         if (subject := name.partition(".")[0]) != name and subject in (TOKENIZER, *recipe.sources):
             raise RecipeError(f"{recipe.path} has no {name!r}. {suggest(name, _tokenized_outputs(recipe))}")

@@ -83,7 +83,7 @@ class Recipe(Section):
     """The version of the recipe format."""
     name: Name = "pretok"
     """Prefixes asset keys and store folders, so that several recipes can share a deployment and a store.
-    The default is the recipe file's name: `sft` for `sft.yaml`."""
+    The default is the recipe file's name: `sft` for `sft.yaml`. A store outside the recipe's folder needs one."""
     store: Text = Field("store", repr=False)
     """The folder or URL where everything that is built is kept."""
     storage_options: dict[str, dict[str, Any]] = Field({}, repr=False, exclude=True)

@@ -2,7 +2,7 @@
 # Relative paths start at this file's folder. Any path may be an fsspec URL, such as s3://bucket/folder.
 version: 1
 name: starter
-store: store
+store: store # for a store outside this folder, choose a `name` of your own
 tokenizer: HuggingFaceTB/SmolLM2-135M-Instruct
 
 # With `pretok ui` running, these rebuild what has changed:

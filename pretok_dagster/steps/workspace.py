@@ -23,7 +23,7 @@ from pretok_dagster.executor.processes import Processes
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps.ownership import claim, own_store
+from pretok_dagster.recipe.store_rules import require_name_for_store
 from pretok_dagster.store.garbage import TRIALS
 from pretok_dagster.store.leases import leased, live_leases
 from pretok_dagster.store.raw import Entry
@@ -93,9 +93,8 @@ class Workspace:
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
+        require_name_for_store(self.recipe)
         store = store_of(self.recipe)
-        if self.limit is None:
-            claim(self.recipe)
         self._exits.enter_context(leased(store, "build", self.recipe.name))
         if live_leases(store, "gc"):
             self.observer.info("Waiting for `pretok gc` to end.")
@@ -156,8 +155,6 @@ class Workspace:
         return len(live_leases(store_of(self.recipe), "build")) > int(self.may_write)
 
     def versions(self, output: str) -> Versions:
-        if self.limit is None and not self.may_write:
-            self.once("ownership", lambda: own_store(self.recipe))
         return Versions(self.store, self.recipe.name, output)
 
     @contextmanager

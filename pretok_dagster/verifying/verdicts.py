@@ -9,7 +9,6 @@ from typing import Any
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.io.folder import MissingFile
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.ownership import OWNER, is_owner_record_damaged
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import MANIFEST, DamagedManifest, Manifest
 from pretok_dagster.store.versions import POINTER, RETIRED, TOKENIZER, input_of
@@ -40,9 +39,6 @@ def verify(workspace: Workspace, names: Sequence[str], sample: int) -> list[Verd
     for name in steps_of(workspace.recipe, names):
         verifier.current(name)
     verdicts = list(verifier.verdicts.values())
-    if is_owner_record_damaged(workspace.recipe):
-        path = (workspace.store / workspace.recipe.name).locate(OWNER)
-        verdicts.append(Verdict(OWNER, damage=[Damage(OWNER, None, f"{path} is damaged")]))
     if not any(verdict.version or verdict.damage for verdict in verdicts):
         raise StoreError(f"Nothing has been built in {workspace.store}. Run `pretok build`.")
     return verdicts

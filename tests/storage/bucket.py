@@ -67,4 +67,5 @@ class Bucket:
             files = source["files"]
             is_split = isinstance(files, dict)
             source["files"] = {split: upload(name) for split, name in files.items()} if is_split else upload(files)
+        project.recipe.setdefault("name", "pretok")
         project.recipe.update(store=f"{self.url}/store", storage_options=self.storage_options)
