@@ -201,6 +201,9 @@ class Mixture(Section):
             raise Misfit("every weight is 0", "sources")
         if self.has_weights and self.temperature:
             raise Misfit("it derives weights from sizes, so write `sources` as a list", "temperature")
+        if self.temperature and len(self.sources) == 1:
+            advice = "remove it, or list a source's groups, each as `source:value`"
+            raise Misfit(f"it weighs members against each other, and there is only one; {advice}", "temperature")
         if self.token_budget and "until" in given:
             raise Misfit("give either `token_budget` or `until`, not both", "until")
         if self.is_plain_list:

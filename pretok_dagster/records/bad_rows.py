@@ -1,5 +1,7 @@
 """Stopping at a faulty record."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 
 from pretok_dagster.core.errors import BAD_ROW, DataError
@@ -19,12 +21,18 @@ def line_of_fault(fault: object) -> int:
     return fault.line if isinstance(fault, BadRowFound) else 0
 
 
+def refuse_slow_template(drops: Iterable[tuple[int, str, str]], places: Places) -> None:
+    """To skip its record would make the result depend on the machine's speed."""
+    for line, reason, detail in drops:
+        if reason == TOO_SLOW:
+            raise BadRowFound(f"{places.of(line)}: {detail}", line)
+
+
 def refuse_bad_rows(drops: pa.Table, places: Places, source: str, options: Source) -> None:
-    """Raise for the first bad row among `drops`, unless the source skips them. A slow template is never skipped."""
+    """Raise for the first bad row among `drops`, unless the source skips them."""
     reasons = drops["reason"].to_pylist()
     if TOO_SLOW in reasons:
-        slow = drops.slice(reasons.index(TOO_SLOW), 1).to_pylist()[0]
-        raise BadRowFound(f"{places.of(slow['line'])}: {slow['detail']}", slow["line"])
+        refuse_slow_template(((one["line"], one["reason"], one["detail"]) for one in drops.to_pylist()), places)
     if options.skips_bad_rows or BAD_ROW not in reasons:
         return
     first = drops.slice(reasons.index(BAD_ROW), 1).to_pylist()[0]

@@ -12,6 +12,7 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.reading.records import Block, Fields, Record, as_text, find
 from pretok_dagster.recipe.sources.base import LengthFiltered, Source, TrainingSource
+from pretok_dagster.records.bad_rows import refuse_slow_template
 from pretok_dagster.records.content import Identity, Words
 from pretok_dagster.records.field_types import TypedFields
 from pretok_dagster.records.kinds.parser import parser_for
@@ -20,7 +21,7 @@ from pretok_dagster.records.where import FieldFilter
 
 NOT_IN_KEYS = (
     *("files", "exclude", "hub", "format", "take", "transform", "transform_args", "transform_files"),
-    *("on_bad_row", "max_dropped", "sequence_len", "tokenized_with", "tokenizer"),
+    *("on_bad_row", "max_dropped", "sequence_len", "tokenized_with", "check_ids", "tokenizer"),
 )
 """These options decide which records there are, or what is done with the documents, but not a record's documents."""
 _OF_ENCODING = (
@@ -123,7 +124,9 @@ class ItemReader:
 
     def read(self, stripe: Stripe) -> Iterator[ParsedBlock]:
         for block in self.blocks(stripe):
-            yield self.parse(block.records())
+            parsed = self.parse(block.records())
+            refuse_slow_template(parsed.drops, stripe.file.places)
+            yield parsed
         stripe.assert_unchanged()
 
     def blocks(self, stripe: Stripe) -> Iterator[Block]:

@@ -76,7 +76,9 @@ class MixtureStep(PhaseStep):
         return describe(self._schema)
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
-        return {"options": self.options.settings("exports"), "method": _METHOD}
+        settings = {"options": self.options.settings("exports"), "method": _METHOD}
+        packs_in_order = self.options.layout == "packed" and not self.options.shuffle
+        return {**settings, "packing": "in order"} if packs_in_order else settings
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         options = self.options

@@ -6,7 +6,7 @@ import datetime
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import compress
@@ -63,19 +63,14 @@ class Findings:
     faults: list[str] = field(default_factory=list)
 
 
-def find_garbage(
-    store: Folder, recipe: Recipe, cutoff: datetime.datetime | None = None, unclaimed: Collection[str] = ()
-) -> Findings:
+def find_garbage(store: Folder, recipe: Recipe, cutoff: datetime.datetime | None = None) -> Findings:
     """A published version counts only if it is the recipe's own, was last in use before `cutoff`, and is the input of
-    none that stays. `unclaimed` has the outputs under the recipe's name that may be another project's."""
-    return _Search(store, recipe, cutoff, unclaimed).run()
+    none that stays."""
+    return _Search(store, recipe, cutoff).run()
 
 
 class _Search:
-    def __init__(
-        self, store: Folder, recipe: Recipe, cutoff: datetime.datetime | None, unclaimed: Collection[str]
-    ) -> None:
-        self._unclaimed = unclaimed
+    def __init__(self, store: Folder, recipe: Recipe, cutoff: datetime.datetime | None) -> None:
         self._store = store
         self._recipe = recipe
         self._cutoff = cutoff
@@ -138,12 +133,6 @@ class _Search:
             return True
         named = (mixture.named_versions.get(versions.output) for mixture in self._recipe.mixtures.values())
         if any(version and manifest.key.startswith(version[:KEY_DIGITS]) for version in named):
-            return True
-        if versions.output in self._unclaimed:
-            self._found.notes.append(
-                f"{versions.output!r} is not in the recipe, and may be another project's. If it is this one's, write "
-                f"`name: {versions.recipe}` into the recipe, or delete {versions.folder}."
-            )
             return True
         if output.pointer is None and not dropped:
             note = f"{versions.folder.locate(POINTER)} is missing, so every version of {versions.output!r} is kept."

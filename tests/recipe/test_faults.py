@@ -122,6 +122,7 @@ VALUES = [
     (mixture("", "{a: 0}"), 6, "every weight is 0"),
     (mixture("", "{a: }"), 6, "it has no weight"),
     (mixture("", "\n      - a: 0.3"), 6, "weights as one mapping"),
+    (mixture("temperature: 2", "[a]"), 7, "there is only one"),
     (mixture("temperature: 2", "{a: 1}"), 7, "write `sources` as a list"),
     (mixture("max_repeats: {nope: 2}", "{a: 1}"), 7, "'nope' is not in this mixture"),
     (mixture("max_repeats: {a: 0}", "{a: 1}"), 7, "max_repeats.a: expected greater than 0"),

@@ -9,6 +9,8 @@ from pretok_dagster.reading.records import Fields, find, find_text
 from pretok_dagster.recipe.sources.pairs import Eval, Pairs, PairSource
 from pretok_dagster.records.alpaca import INPUT, may_lose_input, refuse_lost_input
 from pretok_dagster.records.chats.flags import RECORD_FLAGS, refuse_flagged_record
+from pretok_dagster.records.chats.shapes import ROLES
+from pretok_dagster.records.chats.turns_in_text import turns_in_text
 from pretok_dagster.records.content import SEPARATOR, Identity, Words
 from pretok_dagster.records.kinds.parser import Parser
 from pretok_dagster.records.templates import RecordTemplate
@@ -31,7 +33,7 @@ class Pair(NamedTuple):
 
 class HalfReader:
     def __init__(self, key: str, field: str, template: str | None, skips_bad_rows: bool) -> None:
-        self._field = field
+        self._key, self._field = key, field
         self.template = None if template is None else RecordTemplate(key, template, skips_bad_rows)
         self.columns = self.template.columns if self.template else [field]
 
@@ -44,6 +46,18 @@ class HalfReader:
         if type(value) is int or (isinstance(value, float | Decimal) and math.isfinite(value)):
             return str(value)
         return find_text(fields, self._field)
+
+    def refuse_turns(self, text: str) -> None:
+        """A template that prints such text means it."""
+        try:
+            has_turns = not self.template and turns_in_text(text, self._field, ROLES)
+        except BadRow:  # They are turns, but not valid JSON.
+            has_turns = True
+        if has_turns:
+            raise BadRow(
+                f"field `{self._field}` holds turns as JSON, which a pair would be trained on as text. Use `kind: "
+                f"chat`, with `prompt` and `completion`. To train on the JSON itself, print the field with `{self._key}`."
+            )
 
 
 class PairParser(Parser[Pairs, Pair]):
@@ -76,6 +90,9 @@ class PairParser(Parser[Pairs, Pair]):
             _refuse_unused(fields, sorted(self._unhandled.intersection(fields)))
         is_unsolved = self._may_lack_solution and fields.get(self.options.completion) is None
         prompt, completion = self.prompt.read(fields), "" if is_unsolved else self.completion.read(fields)
+        if isinstance(self.options, PairSource):
+            self.prompt.refuse_turns(prompt)
+            self.completion.refuse_turns(completion)
         if INPUT in self._unhandled:
             refuse_lost_input(fields, [prompt])
         if not (prompt or completion or isinstance(self.options, Eval)):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from pretok_dagster import DataError, RecipeError
@@ -134,3 +136,23 @@ def test_a_field_that_bears_on_a_pair_is_not_passed_over(project, field, value):
         project.build()
     project.recipe["sources"]["pairs"]["keep_fields"] = [field]
     assert project.build()["pairs"].rows == 2
+
+
+@pytest.mark.parametrize("spell", [json.dumps, str], ids=["json", "python"])
+@pytest.mark.parametrize("field", ["prompt", "completion"])
+def test_turns_as_text_are_no_half_of_a_pair(project, field, spell):
+    turns = spell([{"role": "assistant", "content": "Hi"}])
+    records = [
+        {"prompt": '{"a": 1}', "completion": '[{"role": "cook"}]'},
+        {"prompt": "", "completion": "", field: turns},
+    ]
+    with pytest.raises(DataError, match=rf"line 2: field `{field}` holds turns as JSON.*`kind: chat`"):
+        rows(project, records)
+    assert rows(project, records, **{f"{field}_template": f"{{{{ {field} }}}}"})[1][0] == [*turns.encode(), EOS]
+
+
+def test_such_turns_build_as_a_chat(project):
+    turns = {"prompt": [{"role": "user", "content": "u"}], "completion": [{"role": "assistant", "content": "v"}]}
+    record = {field: json.dumps(value) for field, value in turns.items()}
+    project.source("chats", [record], kind="chat", prompt="prompt", completion="completion")
+    assert project.mix(["chats"])[0]["input_ids"] == [START, *b"user:u", END, START, *b"assistant:v", END]
