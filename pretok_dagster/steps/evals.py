@@ -1,6 +1,5 @@
 """An eval: a source with a fixed row plan."""
 
-
 import pyarrow as pa
 
 from pretok_dagster.core.errors import DataError
