@@ -79,7 +79,9 @@ class Decoder:
             start = replace(document, ids=document.ids[:count], slices=slices, prefix_cutoff=None)
             runs = [*(self._runs_by_mask(start) if count else ()), *self._lost(document.ids, count, [])]
         if gone := (document.uncut or document.length) - document.length:
-            runs.append(Run("lost", [Piece("note", f"{counted(gone, 'more token')}, cut by max_document_tokens")]))
+            runs.append(
+                Run("rest", [Piece("note", f"max_document_tokens cut {counted(gone, 'token')} that cannot be shown")])
+            )
         return [run for run in runs if run.kind != "document"]
 
     def _lost(self, ids: np.ndarray, kept: int, before: list[int]) -> Iterator[Run]:

@@ -1,11 +1,12 @@
 """What the UI shows of something that was built. Users' text goes into text and table entries, or a fenced preview."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
 
 from pretok_dagster.core.safe_text import printable
-from pretok_dagster.inspecting.drops import own_drops
+from pretok_dagster.inspecting.drops import Example, own_drops
 from pretok_dagster.inspecting.figures import figures_of, losses_of, percent
 from pretok_dagster.inspecting.origins import phases_before, pinned, tokenizer_used
 from pretok_dagster.inspecting.plots import plots_markdown
@@ -23,8 +24,8 @@ from pretok_dagster.store.output_manifests import (
 from pretok_dagster.store.shards import ShardUse
 
 Metadata = dict[str, Any]
-_WITH_ROWS = ("source", "eval", "mixture")
-_MOST_CHARACTERS = 160
+_MOST_OF_A_DETAIL, _MOST_OF_A_TEXT = 160, 60
+"""In characters. The UI gives a table's cells little room."""
 
 
 def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry | None) -> Metadata:
@@ -42,24 +43,28 @@ def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry 
             "records_read": records.taken_in,
             "split_off": records.added.total(),
             "dagster/row_count": records.out,
-            **_drops(manifest),
         }
     if isinstance(manifest, CuratedManifest):
-        metadata |= {
-            "documents": manifest.ledger.documents.out,
-            "tokens": manifest.ledger.tokens.out,
-            **_drops(manifest),
-        }
+        metadata |= {"documents": manifest.ledger.documents.out, "tokens": manifest.ledger.tokens.out}
     if manifest.splits:
-        metadata |= _counts(manifest) | _drops(manifest)
+        metadata |= _counts(manifest)
+    if manifest.splits or manifest.kind in ("records", "curated"):
+        metadata["dropped"] = figures_of(manifest).dropped
+    known = _known_samples(manifest, last)
+    if manifest.kind in ("source", "eval", "mixture"):
+        metadata |= _shares_left_out(store, manifest) | _origins(store, manifest)
+        metadata["preview"] = known.get("preview") or dg.MetadataValue.md(preview_markdown(store, manifest))
+        metadata |= {f"{title}_plot": dg.MetadataValue.md(plot) for title, plot in plots_markdown(manifest).items()}
     if isinstance(manifest, MixtureManifest):
         metadata["shares"] = _table([dict(member) for member in manifest.details.members])
-    metadata |= _samples(store, manifest, last)
-    if manifest.kind in _WITH_ROWS:
-        metadata |= _origins(store, manifest) | _shares_left_out(store, manifest)
-        metadata |= {f"{title}_plot": dg.MetadataValue.md(plot) for title, plot in plots_markdown(manifest).items()}
     if manifest.warnings:
         metadata["warnings"] = printable("\n".join(manifest.warnings))
+    if losses := losses_of(manifest):
+        metadata["drops"] = _table(
+            [{"reason": one.reason, "amount": one.amount, "meaning": one.meaning} for one in losses]
+        )
+        if examples := known.get("drop_examples") or _drop_examples(store, manifest):
+            metadata["drop_examples"] = examples
     return metadata
 
 
@@ -74,16 +79,10 @@ def shard_metadata(use: ShardUse) -> Metadata:
     }
 
 
-def _samples(store: Folder, manifest: Manifest, last: dg.EventLogEntry | None) -> Metadata:
-    """A rerun with nothing to do loads no tokenizer and reads no row."""
+def _known_samples(manifest: Manifest, last: dg.EventLogEntry | None) -> Mapping[str, Any]:
+    """What was shown of this version before, so that a rerun with nothing to do loads no tokenizer and reads no row."""
     shown = last.asset_materialization.metadata if last and last.asset_materialization else {}
-    known = shown if shown.get("version") == dg.MetadataValue.text(manifest.version) else {}
-    samples = {}
-    if losses_of(manifest) and (examples := known.get("drop_examples") or _drop_examples(store, manifest)):
-        samples["drop_examples"] = examples
-    if manifest.kind in _WITH_ROWS:
-        samples["preview"] = known.get("preview") or dg.MetadataValue.md(preview_markdown(store, manifest))
-    return samples
+    return shown if shown.get("version") == dg.MetadataValue.text(manifest.version) else {}
 
 
 def _counts(manifest: Manifest) -> Metadata:
@@ -113,18 +112,13 @@ def _shares_left_out(store: Folder, manifest: Manifest) -> Metadata:
     }
 
 
-def _drops(manifest: Manifest) -> Metadata:
-    drops = [{"reason": one.reason, "amount": one.amount, "meaning": one.meaning} for one in losses_of(manifest)]
-    return {"dropped": figures_of(manifest).dropped, **({"drops": _table(drops)} if drops else {})}
-
-
 def _drop_examples(store: Folder, manifest: Manifest) -> dg.MetadataValue[Any] | None:
     rows = [
         {
             "reason": drops.reason,
             **example.place._asdict(),
-            "detail": _start(example.detail or ""),
-            "text": _start("".join(piece.text for run in example.runs if run.kind != "part" for piece in run.pieces)),
+            "detail": _start(example.detail or "", _MOST_OF_A_DETAIL),
+            "text": _start(_text_of(example), _MOST_OF_A_TEXT),
         }
         for drops in own_drops(store, manifest)
         for example in drops.examples
@@ -132,8 +126,12 @@ def _drop_examples(store: Folder, manifest: Manifest) -> dg.MetadataValue[Any] |
     return _table(rows) if rows else None
 
 
-def _start(text: str) -> str:
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[: _MOST_CHARACTERS - 1]}…"
+def _text_of(example: Example) -> str:
+    return "".join(piece.text for run in example.runs for piece in run.pieces if piece.kind != "note")
+
+
+def _start(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def _table(rows: list[dict[str, Any]]) -> dg.TableMetadataValue:

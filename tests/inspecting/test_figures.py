@@ -159,9 +159,9 @@ def test_a_mixture_names_its_tokenizer_and_what_it_comes_after(project):
     assert [
         (overview(page)[name]["Tokenizer"], overview(page)[name]["After"]) for name in ("main", "anneal", "copy")
     ] == [
-        ("bytes", ""),
-        ("bytes", "main"),
-        ("twin", "main"),
+        ("tokenizer", ""),
+        ("tokenizer", "main"),
+        ("tokenizer.other", "main"),
     ]
     assert f"Tokenized with bytes. Comes after {main} ." in said(page, "anneal")
     assert f"Tokenized with twin. Comes after {main} . Has the same documents as {anneal}" in said(page, "copy")

@@ -8,8 +8,8 @@ def test_the_ui_draws_the_plots_and_shows_hostile_text_as_text(project):
     from tests.browser import chromium_page
     from tests.orchestration.served import serving
 
-    project.source("web", [HOSTILE[:90], HOSTILE[90:]])
-    project.mixture("mix", ["web"], sequence_len=128)
+    project.source("web", [HOSTILE[:90], HOSTILE[90:], HOSTILE[:90]])
+    project.mixture("mix", ["web"], sequence_len=128, dedup="exact")
     assert project.run("build").returncode == 0
     with serving(project.path) as served, chromium_page(height=1400) as page:
         page.goto(f"{served.url}/assets/pretok/mix_mixture?view=events")
@@ -30,4 +30,9 @@ def test_the_ui_draws_the_plots_and_shows_hostile_text_as_text(project):
         shown = "".join(preview.locator("pre").all_inner_texts())
         assert HOSTILE[:90] in shown and "[red]rich[/red]" in shown and "# heading" in shown and r"\x1b[31m" in shown
         assert preview.locator("script, img, a, h1").count() == 0
+        examples = entry("drop_examples").first
+        assert examples.locator("td td").all_inner_texts() == [
+            *("duplicate", "web/0.jsonl", "3", "the same as web/0.jsonl, line 1."),
+            f"{HOSTILE[:59]}…",
+        ]
         assert "owned" not in page.title()
