@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from pretok_dagster.core.keys import key_of
-from pretok_dagster.curation.drop_lists import CONTAMINATED, drop_list
+from pretok_dagster.core.reasons import CONTAMINATED
+from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.curation.overlap import METHOD_VERSION, EvalItem, OverlapFinder
 from pretok_dagster.curation.words import with_unescaped
 from pretok_dagster.executor.base import Executor

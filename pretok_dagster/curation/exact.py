@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pretok_dagster.curation.drop_lists import DUPLICATE, HELD_OUT, drop_list
+from pretok_dagster.core.reasons import DUPLICATE, HELD_OUT
+from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.curation.holdout import HoldOut
 from pretok_dagster.executor.exchange import Exchange, Partition, Send, key_range
 from pretok_dagster.store.catalog import Catalog, Members, Span

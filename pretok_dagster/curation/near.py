@@ -16,8 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pretok_dagster.core.documents import counting_within
+from pretok_dagster.core.reasons import NEAR_DUPLICATE
 from pretok_dagster.curation.buckets import candidates
-from pretok_dagster.curation.drop_lists import NEAR_DUPLICATE, drop_list
+from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.curation.matches import checked
 from pretok_dagster.curation.pools import Pool, Records, documents_of, ranks_of
 from pretok_dagster.curation.signing import Signatures

@@ -4,12 +4,11 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pretok_dagster.core.errors import OVERLONG, DataError
+from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
-from pretok_dagster.core.prompted import EQUAL_SIDES
+from pretok_dagster.core.reasons import DOCUMENTS_TRUNCATED, EQUAL_SIDES, OVERLONG, TRAINED_EARLIER, TRUNCATED
 from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import TRAIN, VALIDATION
-from pretok_dagster.curation.drop_lists import TRAINED_EARLIER
 from pretok_dagster.mixing.candidates import Census
 from pretok_dagster.mixing.order import Order
 from pretok_dagster.mixing.plan import PlanStretch
@@ -96,6 +95,6 @@ def warnings(mixture: Mixture, census: Census, in_train: np.ndarray, orders: Ord
         yield f"dropped {counted(overlong, 'document')} as too long for `sequence_len`."
     if equal := census.ledger.documents.dropped[EQUAL_SIDES]:
         yield f"dropped {counted(equal, 'pair')} whose replies are the same once they are cut to `sequence_len`."
-    if cut := census.ledger.notes["documents_truncated"]:
-        lost = census.ledger.tokens.dropped["truncated"]
+    if cut := census.ledger.notes[DOCUMENTS_TRUNCATED]:
+        lost = census.ledger.tokens.dropped[TRUNCATED]
         yield f"`sequence_len` cut {counted(lost, 'token')} off {counted(cut, 'document')}."

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from pretok_dagster.core.errors import BAD_ROW, DataError
+from pretok_dagster.core.errors import DataError
+from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.recipe.sources.base import Source, TrainingSource
 from pretok_dagster.records.limits import TOO_SLOW
 from pretok_dagster.store.places import Places

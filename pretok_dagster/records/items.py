@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pretok_dagster.core.errors import BadRow, Dropped
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import MAX_CHARS, MIN_CHARS, WHERE
 from pretok_dagster.reading.records import Block, Fields, Record, as_text, find
 from pretok_dagster.recipe.sources.base import LengthFiltered, Source, TrainingSource
 from pretok_dagster.records.bad_rows import refuse_slow_template
@@ -146,7 +147,7 @@ class ItemReader:
                 optional = {path: _read_optional(fields, path, block, seen) for path in self.optional_fields}
                 for path, wanted in self._where.items():
                     if objection := wanted.objection(optional[path]):
-                        raise Dropped("where", objection)
+                        raise Dropped(WHERE, objection)
                 if self.typed:
                     optional |= self.typed.read(fields)
                 item = self.parser.parse(fields)
@@ -183,9 +184,9 @@ class ItemReader:
 
     def _check_length(self, characters: int) -> None:
         if characters < self._min_chars:
-            raise Dropped("min_chars", f"{characters} characters.")
+            raise Dropped(MIN_CHARS, f"{characters} characters.")
         if self._max_chars and characters > self._max_chars:
-            raise Dropped("max_chars", f"{characters} characters.")
+            raise Dropped(MAX_CHARS, f"{characters} characters.")
 
 
 def _read_optional(fields: Fields, path: str, block: ParsedBlock, seen: set[str]) -> str | None:

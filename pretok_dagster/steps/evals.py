@@ -4,6 +4,7 @@ import pyarrow as pa
 
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import DOCUMENTS_TRUNCATED, TRUNCATED
 from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import EVAL_ITEMS, describe, row_schema
 from pretok_dagster.executor.exchange import Exchange
@@ -63,8 +64,8 @@ class EvalStep(SourceStep):
 
         ledger = Ledger.sum([source.ledger])
         ledger.documents.out, ledger.tokens.out = written.total.documents, written.total.tokens
-        ledger.tokens.dropped["truncated"] = catalog.tokens - order.tokens
-        ledger.notes["documents_truncated"] = cut
+        ledger.tokens.dropped[TRUNCATED] = catalog.tokens - order.tokens
+        ledger.notes[DOCUMENTS_TRUNCATED] = cut
         items, has_solutions = self._items(workspace, inputs)
         cut_warning = [f"`sequence_len` ({size:,}) cut {counted(cut, 'row')}."] if cut else []
         update = {

@@ -1,6 +1,6 @@
 """Which shards an earlier reader may have made wrongly, and so are not reused. All others keep their keys."""
 
-from pretok_dagster.core.errors import BAD_ROW
+from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.formats import FILE_FORMATS
 from pretok_dagster.store.manifest import Manifest

@@ -1,6 +1,7 @@
 """A mixture with `same_documents_as`, which lays out what another selected."""
 
 from pretok_dagster.core.errors import StoreError
+from pretok_dagster.core.reasons import DOCUMENTS_CUT
 from pretok_dagster.curation.drop_lists import DropLists
 from pretok_dagster.curation.tallies import Tallies
 from pretok_dagster.executor.exchange import Exchange
@@ -37,9 +38,7 @@ class SameDocumentsStep(MixtureStep):
         warnings = [
             f"`max_document_tokens` cuts documents of {name!r} at other places than in {self._original!r}."
             for name in self._tokenized_otherwise(inputs)
-            if any(
-                one.ledger.notes["documents_cut"] for one in (inputs[name], input_of(workspace.store, original, name))
-            )
+            if any(one.ledger.notes[DOCUMENTS_CUT] for one in (inputs[name], input_of(workspace.store, original, name)))
         ]
         details = built.details.model_copy(update={"members": members})
         return built.model_copy(update={"details": details, "warnings": [*built.warnings, *warnings]})

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pretok_dagster.core.errors import BAD_ROW, DataError, RecipeError
+from pretok_dagster.core.errors import DataError, RecipeError
 from pretok_dagster.core.keys import key_of
+from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.records.bad_rows import refuse_bad_rows
 from pretok_dagster.records.items import NOT_IN_KEYS

@@ -12,8 +12,8 @@ from pretok_dagster.cli.guessing.recipe_text import flow
 from pretok_dagster.cli.guessing.record_samples import spread
 from pretok_dagster.cli.guessing.traits import Traits
 from pretok_dagster.cli.guessing.turns import turns_in
-from pretok_dagster.core.errors import BAD_ROW
 from pretok_dagster.core.families import FAMILY_COLUMNS
+from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.reading.records import Record
 from pretok_dagster.recipe.loading import parse_recipe
 from pretok_dagster.recipe.lock import Lock

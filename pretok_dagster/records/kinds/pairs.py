@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import BadRow, Dropped
+from pretok_dagster.core.reasons import EMPTY
 from pretok_dagster.reading.records import Fields, find, find_text
 from pretok_dagster.recipe.sources.pairs import Eval, Pairs, PairSource
 from pretok_dagster.records.alpaca import INPUT, may_lose_input, refuse_lost_input
@@ -56,7 +57,8 @@ class HalfReader:
         if has_turns:
             raise BadRow(
                 f"field `{self._field}` holds turns as JSON, which a pair would be trained on as text. Use `kind: "
-                f"chat`, with `prompt` and `completion`. To train on the JSON itself, print the field with `{self._key}`."
+                f"chat`, with `prompt` and `completion`. To train on the JSON itself, print the field with "
+                f"`{self._key}`."
             )
 
 
@@ -96,7 +98,7 @@ class PairParser(Parser[Pairs, Pair]):
         if INPUT in self._unhandled:
             refuse_lost_input(fields, [prompt])
         if not (prompt or completion or isinstance(self.options, Eval)):
-            raise Dropped("empty")
+            raise Dropped(EMPTY)
         is_templated = self.prompt.template or self.completion.template
         return Pair(prompt, completion, fields if is_templated else None, is_unsolved)
 

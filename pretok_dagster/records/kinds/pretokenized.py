@@ -7,6 +7,7 @@ import jiter
 import numpy as np
 
 from pretok_dagster.core.errors import BadRow, Dropped
+from pretok_dagster.core.reasons import EMPTY, NOTHING_TRAINED
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.core.schema import UNTRAINED, cast
 from pretok_dagster.reading.records import MISSING, Fields, find
@@ -60,10 +61,10 @@ class TokenParser(Parser[TokenSource, Tokens]):
         ids = _whole_numbers(find(fields, self.options.input_ids), self.options.input_ids)
         real = self._unpadded(ids, fields)
         if not len(ids[real]):
-            raise Dropped("empty")
+            raise Dropped(EMPTY)
         labels = self._read_labels(ids, fields, real)
         if labels is not None and self.options.untrained == "drop" and (labels == UNTRAINED).all():
-            raise Dropped("untrained")
+            raise Dropped(NOTHING_TRAINED)
         packed_by = _shows_packing(fields, real)
         if packed_by and not self.options.allow_packed:
             raise BadRow(

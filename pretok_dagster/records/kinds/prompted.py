@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import BadRow, Dropped
+from pretok_dagster.core.reasons import EMPTY
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.reading.records import Fields, field_names, find
 from pretok_dagster.recipe.sources.prompted import FeedbackSource, PreferenceSource, PromptedSource
@@ -94,7 +95,7 @@ class PromptedParser(Parser[PromptedSource, Prompted]):
             given = self._shared_text(fields, *texts)
             sides = {path: text[len(given) :] for path, text in zip(sides, texts, strict=True)}
         if given == "" and not any(sides.values()):
-            raise Dropped("empty")
+            raise Dropped(EMPTY)
         if given is None:
             given = self._prompt_of_one_side(fields, sides)
         turns, replies = parted(given, {path: as_turns(side, "assistant") for path, side in sides.items()})

@@ -1,6 +1,7 @@
 """`text` and `pile`: one field of text."""
 
 from pretok_dagster.core.errors import Dropped
+from pretok_dagster.core.reasons import EMPTY
 from pretok_dagster.reading.records import Fields, find_text
 from pretok_dagster.recipe.sources.text import TextSource
 from pretok_dagster.records.content import Identity, Words
@@ -14,7 +15,7 @@ class TextParser(Parser[TextSource, str]):
     def parse(self, fields: Fields) -> str:
         text = find_text(fields, self.options.text)
         if not text:
-            raise Dropped("empty")
+            raise Dropped(EMPTY)
         return text
 
     def identity(self, item: str) -> Identity:
