@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from pretok_dagster.core.errors import BuildError
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Meter = Callable[[float], None]
@@ -60,9 +62,21 @@ class Batch(Generic[Task, Result]):
             before += size
         return results
 
+    def singly(self) -> Iterator[Batch[Task, Result]]:
+        for at, task in enumerate(self.tasks):
+            yield Batch(self.function, self.first + at, [task], self.sizes[at : at + 1])
+
 
 Event = tuple[Batch[Any, Any], float | list[Any]]
 """A batch, with how much of it is done or, at its end, with its results."""
+
+
+class WorkerDied(BuildError):
+    """Workers died again and again. `tasks` has those that were under way the last time."""
+
+    def __init__(self, message: str, tasks: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.tasks = tasks
 
 
 class Executor(ABC):
@@ -78,6 +92,9 @@ class Executor(ABC):
     @abstractmethod
     def _run(self, batches: Iterator[Batch[Any, Any]], total: int) -> Iterator[Event]:
         """Takes batches only as workers come free, so that few tasks exist at a time."""
+
+    def _run_isolated(self, batches: Iterator[Batch[Any, Any]], total: int) -> Iterator[Event]:
+        return self._run(batches, total)
 
     @abstractmethod
     def close(self) -> None:
@@ -96,14 +113,19 @@ class Executor(ABC):
         tasks: Iterable[Task],
         sizes: Sequence[int],
         unit: str = "tokens",
+        isolated: bool = False,
     ) -> Iterator[tuple[int, Result]]:
-        """Each task's position and result. `sizes` says how much work each is, in `unit`."""
+        """Each task's position and result. `sizes` says how much work each is, in `unit`.
+
+        An `isolated` job never runs in this process, however small it is: it has the user's code, which may crash.
+        """
         if not sizes:
             return
         total, finished = sum(sizes), 0
         running: dict[int, float] = {}
         self._on_progress(Progress(label, 0, total, unit))
-        for batch, news in self._run(self._batches(function, iter(tasks), sizes), total):
+        run = self._run_isolated if isolated else self._run
+        for batch, news in run(self._batches(function, iter(tasks), sizes), total):
             if isinstance(news, list):
                 running.pop(batch.first, None)
                 finished += sum(batch.sizes)

@@ -18,7 +18,7 @@ from typing import Any
 
 from pretok_dagster.core.errors import BuildError, PretokError, RecipeError
 from pretok_dagster.core.safe_text import redact
-from pretok_dagster.executor.base import WORKER_ENVIRONMENT, Batch, Event, Executor, Progress
+from pretok_dagster.executor.base import WORKER_ENVIRONMENT, Batch, Event, Executor, Progress, WorkerDied
 from pretok_dagster.executor.same_code import code_checksum
 
 NO_WORKERS_SECONDS = 600
@@ -87,7 +87,7 @@ class Cluster(Executor):
                 # Not `as_completed`, which cannot be woken to count the workers and report progress.
                 with suppress(queue.Empty):
                     future = ended.get(timeout=_REPORT_SECONDS)
-                    if (results := self._fetch(future)) is None:
+                    if (results := self._fetch(future, running[future])) is None:
                         future.add_done_callback(ended.put)
                     else:
                         yield running.pop(future), results
@@ -105,16 +105,17 @@ class Cluster(Executor):
         with self._connected() as client:
             return client.submit(parcel, key=key)
 
-    def _fetch(self, future: Any) -> list[Any] | None:
+    def _fetch(self, future: Any, batch: Batch[Any, Any]) -> list[Any] | None:
         """None if the worker that held the results has died, and Dask is making them again."""
         from distributed import KilledWorker
 
         if future.status == "error":
             if isinstance(error := future.exception(), KilledWorker):
-                raise BuildError(
+                raise WorkerDied(
                     f"{error.allowed_failures + 1} Dask workers died on one task, the last at "
                     f"{error.last_worker.address}, perhaps for want of memory. See their logs. Give each more memory "
-                    f"or lower `max_document_bytes`, then {_RUN_AGAIN}"
+                    f"or lower `max_document_bytes`, then {_RUN_AGAIN}",
+                    batch.tasks,
                 )
             raise error
         with self._connected():

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 import uuid
@@ -21,14 +23,15 @@ from typing import Any
 import loky
 
 from pretok_dagster.core.errors import BuildError
-from pretok_dagster.executor.base import WORKER_ENVIRONMENT, Batch, Event, Executor, Progress, Result
+from pretok_dagster.executor.base import WORKER_ENVIRONMENT, Batch, Event, Executor, Progress, Result, WorkerDied
 from pretok_dagster.executor.interrupts import uninterrupted
 from pretok_dagster.executor.memory import release_memory
 
 _RESTARTS = 2
+_PR_SET_PDEATHSIG = 1
 _BYTES_FOR_A_WORKER = 2**20
 _TOKENS_FOR_A_NEW_START = 2**26
-_LOCAL_ENVIRONMENT = {
+LOCAL_ENVIRONMENT = {
     **WORKER_ENVIRONMENT,
     # loky would take a loaded tokenizer and mapped files for a leak, and restart the worker.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
@@ -59,6 +62,7 @@ class Processes(Executor):
         self._workers = workers or loky.cpu_count()
         self._inline_size = inline_size
         self._pool: loky.ProcessPoolExecutor | None = None
+        self._lone_worker: Processes | None = None
 
     @property
     def workers(self) -> int:
@@ -77,6 +81,8 @@ class Processes(Executor):
             self.expect(tokens, prepare)
 
     def close(self) -> None:
+        if self._lone_worker:
+            self._lone_worker.close()
         if self._pool:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
@@ -92,8 +98,14 @@ class Processes(Executor):
             yield from ((batch, batch.run()) for batch in batches)
             return
         unfinished: deque[Batch[Any, Any]] = deque()
-        for _ in range(1 + _RESTARTS):
+        for attempt in range(1 + _RESTARTS):
             try:
+                if attempt == _RESTARTS:
+                    # One at a time, which needs the least memory, and shows the task that ends its worker.
+                    suspects = [single for batch in unfinished for single in batch.singly()]
+                    unfinished.clear()
+                    for suspect in suspects:
+                        yield from self._run_in_pool(iter([suspect]), unfinished)
                 yield from self._run_in_pool(batches, unfinished)
                 return
             except BrokenExecutor:
@@ -101,7 +113,13 @@ class Processes(Executor):
             except BaseException:
                 self.close()
                 raise
-        raise BuildError(_DIED)
+        raise WorkerDied(_DIED, [task for batch in unfinished for task in batch.tasks])
+
+    def _run_isolated(self, batches: Iterator[Batch[Any, Any]], total: int) -> Iterator[Event]:
+        if total > self._inline_size:
+            return self._run(batches, total)
+        self._lone_worker = self._lone_worker or Processes(self._on_progress, workers=1, inline_size=-1)
+        return self._lone_worker._run(batches, total)
 
     def _run_in_pool(self, batches: Iterator[Batch[Any, Any]], unfinished: deque[Batch[Any, Any]]) -> Iterator[Event]:
         """Starts with `unfinished`, and leaves there what was under way if the pool breaks."""
@@ -191,7 +209,7 @@ class _Pool(loky.ProcessPoolExecutor):
 
 def _new_pool(workers: int, pipe: Connection | None) -> loky.ProcessPoolExecutor:
     # loky spawns fresh interpreters without importing the caller's `__main__`, so a script needs no guard.
-    return _Pool(workers, initializer=_start_worker, initargs=(os.getpid(), pipe), env=_LOCAL_ENVIRONMENT)
+    return _Pool(workers, initializer=_start_worker, initargs=(os.getpid(), pipe), env=LOCAL_ENVIRONMENT)
 
 
 def _start_worker(parent: int, pipe: Connection | None) -> None:
@@ -201,6 +219,9 @@ def _start_worker(parent: int, pipe: Connection | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # A block's records make no cycles, and the collector would walk them again and again as they are parsed.
     gc.set_threshold(200_000, 50, 100)
+    if sys.platform == "linux":
+        # The thread below cannot run while a task holds the GIL, as one that is stuck in a regular expression does.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 

@@ -131,7 +131,7 @@ Result = TypeVar("Result")
 
 
 def run_in_stripes(
-    executor: Executor, label: str, run: Callable[[Task], Result], files: Sequence[Task]
+    executor: Executor, label: str, run: Callable[[Task], Result], files: Sequence[Task], isolated: bool = False
 ) -> Iterator[tuple[Task, list[Result]]]:
     """Each task is for a whole file. It comes back as soon as its last stripe ends, with the results of them all."""
     counts = stripe_counts([file.stripe for file in files], executor)
@@ -140,7 +140,7 @@ def run_in_stripes(
     stripes.sort(key=lambda numbered: -numbered[1].size)
     tasks, sizes = (replace(files[at], stripe=stripe) for at, stripe in stripes), [one.size for _, one in stripes]
     results: dict[int, list[Result]] = defaultdict(list)
-    for position, result in executor.as_completed(label, run, tasks, sizes, "bytes"):
+    for position, result in executor.as_completed(label, run, tasks, sizes, "bytes", isolated):
         at, _ = stripes[position]
         results[at].append(result)
         if len(results[at]) == counts[at]:

@@ -6,12 +6,14 @@ from typing import Any
 
 from pretok_dagster.core.output_names import plain_name
 from pretok_dagster.core.safe_text import printable, some_of
+from pretok_dagster.store.input_list import described
 from pretok_dagster.store.manifest import Basis, Manifest
 from pretok_dagster.store.raw import Entry, raw_name
 from pretok_dagster.store.records import records_name
 from pretok_dagster.store.versions import TOKENIZER, curated_name
 
 _ABSENT = object()
+_MOST_CAUSES = 5
 _TOKENIZER_PARTS = {
     "origin": "its files or revision changed",
     "chat_template": "the chat template changed",
@@ -34,17 +36,15 @@ def changes(
         found = list(_differences("", before.basis.options, after.options))
         found += [said for part, said in _TOKENIZER_PARTS.items() if old.get(part) != new.get(part)]
     if before.kind == "records":
-        found += [f"{path} changed" for path, now in new["code"].items() if old["code"].get(path, now) != now]
-        if not found and old["transform"] != new["transform"]:
-            found.append("it imports or reads other files, or a variable in `transform_args` changed")
-    described = {
+        found += _transform_changes(old, new, is_explained=bool(found))
+    words = {
         TOKENIZER: "the tokenizer",
         records_name(before.subject): "its transformed records",
         curated_name(before.name): "its curation",
     }
     inputs = [name for name, key in after.inputs.items() if before.basis.inputs.get(name, key) != key]
     raw = raw_name(before.subject)
-    found += [f"{described.get(plain_name(name), repr(name))} changed" for name in inputs if name != raw]
+    found += [f"{words.get(plain_name(name), repr(name))} changed" for name in inputs if name != raw]
     if raw in inputs:
         found += of_files or ["its files changed"]
     if not found and records_name(before.subject) in after.inputs and before.basis.shards != after.shards:
@@ -52,6 +52,20 @@ def changes(
     if not found and before.basis.shards != after.shards:
         found.append("this release makes its shards in a new way")
     return [printable(change) for change in found]
+
+
+def _transform_changes(old: dict[str, Any], new: dict[str, Any], is_explained: bool) -> list[str]:
+    if "inputs" not in old:
+        return ["an earlier release kept no list of what its transform read"]
+    code = [path for path, now in new["code"].items() if old["code"].get(path, now) != now]
+    then, now = old["inputs"]["states"], new["inputs"]["states"]
+    names = [*code, *(described(key) for key, state in now.items() if then.get(key, state) != state)]
+    if len(names) > _MOST_CAUSES:
+        return [f"{some_of(names, _MOST_CAUSES)} changed"]
+    found = [f"{name} changed" for name in names]
+    if not (code or is_explained) and old["transform"] != new["transform"]:
+        found.append("it imports other files, or a variable in `transform_args` changed")
+    return found
 
 
 def _differences(key: str, old: Any, new: Any) -> Iterator[str]:

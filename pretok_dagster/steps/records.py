@@ -54,7 +54,17 @@ class RecordsStep(Step):
 
     def basis(self, workspace: Workspace, inputs: Inputs) -> Basis:
         revisions = {str(revision) for entry in self._entries(inputs) for revision in reader_revisions(entry)}
-        return super().basis(workspace, inputs).model_copy(update={"shards": " ".join(sorted(revisions)) or None})
+        basis, read = (
+            super().basis(workspace, inputs),
+            transformer(workspace, self.subject).inputs(self._entries(inputs)),
+        )
+        settings = {**basis.settings, "inputs": read.model_dump(include={"states", "written"})}
+        return Basis(settings=settings, inputs=basis.inputs, shards=" ".join(sorted(revisions)) or None)
+
+    def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
+        entries = self._entries(inputs)
+        ensure_records(workspace, self.subject, entries, retry=self._has_failed_too_often(workspace, entries))
+        return super().ensure(workspace, inputs)
 
     def to_transform(self, workspace: Workspace, inputs: Inputs) -> list[Entry]:
         entries = self._entries(inputs)
@@ -62,8 +72,6 @@ class RecordsStep(Step):
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         maker, entries = transformer(workspace, self.subject), self._entries(inputs)
-        if faults := maker.ensure(entries, retry=self._has_failed_too_often(workspace, entries)):
-            raise _summed_up(list(faults.values()))
         stored = maker.stored(entries)
         ledger = Ledger.sum(summary.ledger for summary in stored.values())
         uses = [
@@ -90,7 +98,7 @@ class RecordsStep(Step):
         ]
 
     def _has_failed_too_often(self, workspace: Workspace, entries: list[Entry]) -> bool:
-        """In an earlier build. The cause may have been a server or a file, which no key holds."""
+        """In an earlier build. The cause may have been a server, which no list of inputs holds."""
         stored = transformer(workspace, self.subject).stored(entries)
         ledger = Ledger.sum(summary.ledger for summary in stored.values())
         return len(stored) == len(entries) and not self._failed_share(ledger).passed
@@ -108,6 +116,18 @@ class RecordsStep(Step):
 
     def __str__(self) -> str:
         return f"transform of {self.subject!r}"
+
+
+def ensure_records(workspace: Workspace, source: str, entries: list[Entry], retry: bool = False) -> None:
+    """It comes before a step's key, which holds what only running the functions can tell."""
+    maker = transformer(workspace, source)
+    if maker.missing(entries, retry):
+        with workspace.turn():
+            faults = maker.ensure(entries, retry)
+        for entry, fault in faults.items():
+            workspace.observer.shard_failed(entry, fault)
+        if faults:
+            raise _summed_up(list(faults.values()))
 
 
 def _summed_up(faults: list[DataError]) -> DataError:

@@ -19,8 +19,10 @@ from pretok_dagster.recipe.sources.base import TrainingSource, preset_fields
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.kinds.parser import parser_for
+from pretok_dagster.records.transforms.stored import removal_warnings
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.outdated import outdated_shards
+from pretok_dagster.steps.records import ensure_records
 from pretok_dagster.steps.sharding import Sharder
 from pretok_dagster.steps.step import Inputs, Step
 from pretok_dagster.steps.tokenized_with import check_tokenized_with
@@ -83,6 +85,11 @@ class SourceStep(Step):
         entries = entries_of(inputs[raw_name(self.subject)])
         return super().basis(workspace, inputs).model_copy(update={"shards": sharder.key_of_all(entries)})
 
+    def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
+        if self.options.transform:
+            ensure_records(workspace, self.subject, entries_of(inputs[raw_name(self.subject)]))
+        return super().ensure(workspace, inputs)
+
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         sharder = Sharder(workspace, self.subject, inputs[TOKENIZER])
         tokenizer = sharder.tokenizer.tokenizer
@@ -97,6 +104,7 @@ class SourceStep(Step):
         ledger = Ledger.sum(shard.ledger for shard in shards.values())
         ledger.notes["empty_files"] = sum(_empty_files(entry, shard) for entry, shard in shards.items())
         warnings += self._absent_fields(shards, ledger)
+        warnings += removal_warnings(self.options, ledger)
         if not ledger.documents.out:
             raise DataError(printable(f"{self} has no documents: {_why_empty(workspace.store, shards, ledger)}"))
 

@@ -3,30 +3,85 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
-from pretok_dagster.core.errors import DataError, RecipeError, StoreError
+from pretok_dagster.core.errors import BuildError, DataError, RecipeError, StoreError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.safe_text import printable, some_of
+from pretok_dagster.executor.base import WorkerDied
 from pretok_dagster.records.stripes import Stripe, run_in_stripes
 from pretok_dagster.records.transforms.calling import Transform
-from pretok_dagster.records.transforms.stored import StoredStripe
+from pretok_dagster.records.transforms.stored import StoredStripe, fields_read
 from pretok_dagster.records.transforms.task import RecordsTask, Transformed
+from pretok_dagster.records.user_code.present import Present
+from pretok_dagster.records.user_code.reconciling import Reconciler
 from pretok_dagster.steps.outdated import reader_revisions
-from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.steps.records_cache import RecordsCache
+from pretok_dagster.steps.workspace import Workspace, store_of
+from pretok_dagster.store.input_list import InputList
+from pretok_dagster.store.output_manifests import records_of
 from pretok_dagster.store.raw import Entry
-from pretok_dagster.store.records import FAILED_CALLS, RecordsSummary, records_folder, whole_records
+from pretok_dagster.store.records import FAILED_CALLS, RecordsSummary, records_folder, records_name
 
 
 def transform_of(workspace: Workspace, source: str) -> Transform:
     """Its files are read once in a run, so an edit during a build cannot part the code from its key."""
+    recipe = workspace.recipe
 
     def read() -> Transform:
+        store = store_of(recipe).root
+        outputs = [workspace.lock.path, *([Path(store.url)] if store.is_local else [])]
+        files = (recipe.source(name).files or {} for name in [*recipe.sources, *recipe.evals])
+        places = (recipe.locate(path) for by_split in files for paths in by_split.values() for path in paths)
+        data = [Path(place.url) for place in places if place.is_local]
         try:
-            return Transform.read(workspace.recipe.source(source), workspace.recipe.path.parent)
+            return Transform.read(recipe.source(source), recipe.path.parent, outputs, data)
         except RecipeError as error:
             raise RecipeError(f"The transform of {source!r}: {error}") from None
 
     return workspace.once(f"transform of {source}", read)
+
+
+def last_inputs(workspace: Workspace, source: str) -> InputList:
+    """Those of the current version of a source's records, each as it is now."""
+    current = None
+    with suppress(StoreError):
+        current = workspace.versions(records_name(source)).current()
+    then = InputList(**(current.basis.settings.get("inputs", {}) if current else {}))
+    present = Present(transform_of(workspace, source).program.project)
+    return InputList(states=then.states | present.changes(then), written=then.written)
+
+
+def input_files(workspace: Workspace, source: str) -> list[Path]:
+    """The files and folders that a transform is known to rest on, with its code, and with absent ones."""
+    program = transform_of(workspace, source).program
+    inputs = InputList.union([program.listed, last_inputs(workspace, source)])
+    code = [code.root / path for code in program.code for path in code.modules]
+    return sorted({*code, *Present(program.project).files(inputs)})
+
+
+def transform_key(workspace: Workspace, source: str) -> str:
+    """It changes with all that a transform is known to rest on, and so tells when a failed run is worth another try."""
+    program = transform_of(workspace, source).program
+    return key_of([program.key, program.listed.states, last_inputs(workspace, source).states])
+
+
+@contextmanager
+def naming_the_transform(workspace: Workspace, source: str) -> Iterator[None]:
+    """For a job that runs the user's functions, and whose tasks each have `files`."""
+    try:
+        yield
+    except RecipeError as error:
+        raise RecipeError(f"The transform of {source!r}: {error}") from None
+    except WorkerDied as death:
+        functions = " or ".join(workspace.recipe.source(source).transform)
+        files = some_of(sorted({file.name for task in death.tasks for file in task.files}))
+        said = (
+            f"The transform of {source!r}: {functions} ended its process on {files}, each time that it was tried. Look "
+            "for a call of `os._exit`, a crash in a compiled library, or a use of more memory than there is."
+        )
+        raise WorkerDied(printable(said), death.tasks) from None
 
 
 class Transformer:
@@ -40,26 +95,36 @@ class Transformer:
         self._cuts = cuts
         self._open_raw = open_raw
         self._transform = transform_of(workspace, source)
-        self._transform_key = self._transform.key
-        self._seen: dict[str, RecordsSummary | None] = {}
+        in_use: set[str] = set()
+        with suppress(StoreError):
+            if current := workspace.versions(records_name(source)).current():
+                in_use = {use.key for use in records_of(current)}
+        self._cache = RecordsCache(workspace.store, self._transform.program, workspace.recipe.name, in_use)
 
     def key(self, entry: Entry) -> str:
-        read = [entry.content, entry.format, entry.compression, entry.limit, entry.path, self._cuts.get(entry)]
-        return f"{self._transform_key}/{key_of([*read, *reader_revisions(entry)])}"
+        """Of a file's stored records."""
+        return self._cache.found([file := self._file_key(entry)])[file].key
 
     def stored(self, entries: Sequence[Entry]) -> dict[Entry, RecordsSummary]:
-        """Those whose records the store has."""
-        keys = {entry: self.key(entry) for entry in entries}
-        self._look_for([key for key in keys.values() if key not in self._seen])
-        return {entry: summary for entry, key in keys.items() if (summary := self._seen[key])}
+        """Those whose records the store has, made from inputs that are unchanged."""
+        files = {entry: self._file_key(entry) for entry in entries}
+        found = self._cache.found(files.values())
+        return {entry: found[file].summary for entry, file in files.items() if file in found}
+
+    def inputs(self, entries: Sequence[Entry]) -> InputList:
+        """What the functions read for these files. Until all are transformed, the last version stands in."""
+        stored = self.stored(entries)
+        if any(entry not in stored for entry in entries):
+            return last_inputs(self._workspace, self._source)
+        return InputList.union(summary.inputs for summary in stored.values())
 
     def identities(self, entries: Sequence[Entry]) -> list[list[str | None]]:
         """What a file's records add to the keys of all that is made from them.
 
-        The digest is there because a function may give other records the next time, if those it gave are lost.
+        The digest stands for the inputs, so a file whose records come out the same again keeps its shard.
         """
         stored = self.stored(entries)
-        return [[self._transform_key, stored[entry].digest if entry in stored else None] for entry in entries]
+        return [[self._transform.key, stored[entry].digest if entry in stored else None] for entry in entries]
 
     def missing(self, entries: Sequence[Entry], retry: bool = False) -> list[Entry]:
         """With `retry`, or where bad rows are not skipped, also those for which the function has failed."""
@@ -68,11 +133,11 @@ class Transformer:
 
     def ensure(self, entries: Sequence[Entry], retry: bool = False) -> dict[Entry, DataError]:
         """Transforms the files that need it, and returns the faults. A faulty file stops no other."""
-        # Another build may have made some since this one looked.
-        self._look_for([key for key in map(self.key, entries) if not self._seen.get(key)])
-        missing, faults, tasks = self.missing(entries, retry), {}, {}
-        for entry in missing:
-            key = self.key(entry)
+        if self.missing(entries, retry):
+            self._cache.look_again()  # Another build may have made some since this one looked.
+        keys = {entry: self._cache.key_to_make(self._file_key(entry)) for entry in self.missing(entries, retry)}
+        faults, tasks = {}, {}
+        for entry, key in keys.items():
             try:
                 stripe = self._open_raw(entry)
             except DataError as fault:
@@ -80,14 +145,14 @@ class Transformer:
                 continue
             tasks[key] = RecordsTask(self._workspace.store, key, entry.content, self._source, self._transform, stripe)
         try:
-            for key, outcome in self._run(list(tasks.values())):
-                if isinstance(outcome, DataError):
-                    faults[key] = outcome
-                else:
-                    self._seen[key] = outcome
-        except RecipeError as error:
-            raise RecipeError(f"The transform of {self._source!r}: {error}") from None
-        return {entry: faults[key] for entry in missing if (key := self.key(entry)) in faults}
+            with naming_the_transform(self._workspace, self._source):
+                faults |= self._run(list(tasks.values())) if tasks else {}
+        except WorkerDied as death:
+            fatal = {task.key for task in death.tasks}
+            for entry in (entry for entry, key in keys.items() if key in fatal):
+                self._workspace.observer.shard_failed(entry, DataError(str(death)))
+            raise BuildError(str(death)) from None
+        return {entry: faults[key] for entry, key in keys.items() if key in faults}
 
     def open(self, entry: Entry) -> StoredStripe:
         if not (summary := self.stored([entry]).get(entry)):
@@ -96,28 +161,25 @@ class Transformer:
                 f"`pretok build`, or materialize {self._source}_records and what follows it."
             )
         raw, folder = self._open_raw(entry), records_folder(self._workspace.store, self.key(entry))
-        return StoredStripe(raw.file, raw.block_bytes, raw.limit, folder=folder, digest=summary.digest)
+        read = self._workspace.once(f"fields of {self._source}", lambda: fields_read(self._transform.options))
+        return StoredStripe(
+            raw.file, raw.block_bytes, raw.limit, folder=folder, digest=summary.digest, fields_read=read
+        )
 
-    def _look_for(self, keys: list[str]) -> None:
-        if keys:
-            self._seen |= dict.fromkeys(keys) | whole_records(self._workspace.store, keys)
+    def _file_key(self, entry: Entry) -> str:
+        read = [entry.content, entry.format, entry.compression, entry.limit, entry.path, self._cuts.get(entry)]
+        return key_of([*read, *reader_revisions(entry)])
 
-    def _run(self, files: list[RecordsTask]) -> Iterator[tuple[str, RecordsSummary | DataError]]:
-        if not files:
-            return
-        executor = self._workspace.executor
-        unseen: set[str] = set()
-        for task, results in run_in_stripes(executor, f"Transforming {self._source}", RecordsTask.run, files):
-            unseen.update(name for one in results if isinstance(one, Transformed) for name in one.files_not_in_key)
-            yield task.key, task.conclude(results)
-        modules = {name for name in unseen if name.endswith(".py")}
-        if modules:
-            self._warn(
-                f"loaded {some_of(sorted(modules))} as a library, so an edit there goes unnoticed. Put a module beside "
-                "the transform, and name it in an `import` statement."
-            )
-        if data := sorted(unseen - modules):
-            self._warn(f"read {some_of(data)}, and an edit there goes unnoticed. List it under `transform_files`.")
-
-    def _warn(self, what: str) -> None:
-        self._workspace.observer.warn(printable(f"The transform of {self._source!r} {what}"))
+    def _run(self, files: list[RecordsTask]) -> dict[str, DataError]:
+        workspace, label, faults, made = self._workspace, f"Transforming {self._source}", {}, {}
+        reconciler = Reconciler(self._transform.program.project, bool(workspace.recipe.executor.dask))
+        for task, results in run_in_stripes(workspace.executor, label, RecordsTask.run, files, isolated=True):
+            reports = (report for one in results if isinstance(one, Transformed) for report in one.reports)
+            if isinstance(outcome := task.conclude(results, reconciler.take(reports)), DataError):
+                faults[task.key] = outcome
+            else:
+                made[task.key] = outcome
+        self._cache.add(made, reconciler)
+        for warning in reconciler.warnings():
+            workspace.observer.warn(printable(f"The transform of {self._source!r}: {warning}"))
+        return faults

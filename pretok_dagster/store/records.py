@@ -1,4 +1,4 @@
-"""What a transform made of one input file, kept under `_pretok_records/<transform>/<content>/`, a part for each block.
+"""What a transform made of one input file, kept under `_pretok_records/<code>/<file>/`, a part for each block.
 
 No tokenizer, kind or filter enters these keys.
 """
@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from pretok_dagster.core.errors import BAD_ROW, TAKE, TRANSFORM
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import RESERVED, TRANSFORM
 from pretok_dagster.io.folder import Folder, MissingFile, StoredFile
+from pretok_dagster.store.input_list import InputList
 from pretok_dagster.store.manifest import DamagedManifest, Stored, StoredLedger, Versioned, size_faults
 
 RECORDS = "_pretok_records"
@@ -24,6 +25,10 @@ FAILED_CALLS = "transform_failures"
 """In the notes of a ledger: so many of its bad rows are a function's exceptions or faulty results."""
 _DROPPED_BY_TRANSFORM = "dropped_by_transform:"
 """Before a reason, in the notes of a ledger: so many of those drops were the transform's."""
+_REMOVED_BY_TRANSFORM = "removed_by_transform:"
+"""Before a field, in the notes of a ledger: the transform took it out of so many records."""
+_MOST_REMOVED_FIELDS = 200
+"""Of a block. The names of fields may themselves be data."""
 
 RECORDS_SCHEMA = pa.schema(
     {
@@ -35,11 +40,13 @@ RECORDS_SCHEMA = pa.schema(
         "detail": pa.string(),
         "failed": pa.bool_(),
         "origin": pa.uint64(),
+        "removed": pa.list_(pa.string()),
     }
 )
 """`line` and `size` are the raw record's. Of the rows that one record gave, all but the first are `added`, and they
 share its size. A row has either `fields`, as JSON, or the `reason` for which it was dropped. `origin` is the hash of
-the raw record, for the pieces that a function gave in a list or yielded."""
+the raw record, for the pieces that a function gave in a list or yielded. A record's first row with `fields` names
+the fields that were `removed` from it."""
 
 
 class RecordsPart(Stored):
@@ -52,6 +59,7 @@ class RecordsSummary(NamedTuple):
 
     digest: str
     ledger: Ledger
+    inputs: InputList
 
 
 class FileRecords(Versioned):
@@ -61,6 +69,7 @@ class FileRecords(Versioned):
     content: str
     parts: list[RecordsPart]
     ledger: StoredLedger
+    inputs: InputList = InputList()
 
     @property
     def files(self) -> list[StoredFile]:
@@ -68,7 +77,7 @@ class FileRecords(Versioned):
 
     @property
     def summary(self) -> RecordsSummary:
-        return RecordsSummary(key_of([file.checksum for file in self.files]), self.ledger)
+        return RecordsSummary(key_of([file.checksum for file in self.files]), self.ledger, self.inputs)
 
 
 class RecordsUse(Stored):
@@ -93,14 +102,27 @@ def load_records(store: Folder, key: str) -> FileRecords:
     return FileRecords.load(records_folder(store, key), RECORDS_MANIFEST)
 
 
-def write_records(folder: Folder, block: int, table: pa.Table) -> RecordsPart:
+def save_inputs(store: Folder, key: str, inputs: InputList) -> None:
+    amended = load_records(store, key).model_copy(update={"inputs": inputs})
+    amended.save(records_folder(store, key), RECORDS_MANIFEST, durable=True)
+
+
+def write_records(folder: Folder, block: int, table: pa.Table, inputs: InputList) -> RecordsPart:
     """The name holds the checksum, so no attempt can spoil another's. It is forced to disk, being dear to make."""
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with folder.create("part", durable=True) as file:
         with pa.ipc.new_file(file, RECORDS_SCHEMA, options=options) as writer:
             writer.write_table(table)
         file.rename(f"{block:06}-{file.stored.checksum}.arrow")
+    inputs.save(folder, f"{file.stored.path}.json")
     return RecordsPart(block=block, file=file.stored)
+
+
+def inputs_of_part(folder: Folder, part: RecordsPart) -> InputList | None:
+    """They tell whether a part that an interrupted build left still holds."""
+    with suppress(MissingFile, DamagedManifest):
+        return InputList.load(folder, f"{part.file.path}.json")
+    return None
 
 
 def finished_records(folder: Folder) -> dict[int, list[RecordsPart]]:
@@ -108,7 +130,7 @@ def finished_records(folder: Folder) -> dict[int, list[RecordsPart]]:
     parts = defaultdict(list)
     for name, size in sorted(folder.sizes().items()):
         block, _, checksum = name.removesuffix(".arrow").partition("-")
-        if block.isdecimal():
+        if block.isdecimal() and name.endswith(".arrow"):
             parts[int(block)].append(RecordsPart(block=int(block), file=StoredFile(name, size, checksum)))
     return parts
 
@@ -154,17 +176,25 @@ def ledger_of(part: pa.Table) -> Ledger:
         ledger.bytes.dropped[reason] += size
         if has_failed:
             ledger.notes[FAILED_CALLS] += 1
-        elif reason not in (BAD_ROW, TAKE):
+        elif reason not in RESERVED:
             ledger.notes[_DROPPED_BY_TRANSFORM + reason] += 1
+    removed = Counter(name for chunk in part["removed"].chunks for name in chunk.flatten().to_pylist())
+    for name, count in removed.most_common(_MOST_REMOVED_FIELDS):
+        ledger.notes[_REMOVED_BY_TRANSFORM + name] = count
     return ledger
 
 
 def dropped_by_transform(ledger: Ledger) -> Counter[str]:
     """Of a source's dropped records, by reason."""
+    return _noted(ledger, _DROPPED_BY_TRANSFORM)
+
+
+def removed_by_transform(ledger: Ledger) -> Counter[str]:
+    """By field, the records that had something there before the transform, and lack the field after it."""
+    return _noted(ledger, _REMOVED_BY_TRANSFORM)
+
+
+def _noted(ledger: Ledger, prefix: str) -> Counter[str]:
     return Counter(
-        {
-            note.removeprefix(_DROPPED_BY_TRANSFORM): count
-            for note, count in ledger.notes.items()
-            if note.startswith(_DROPPED_BY_TRANSFORM)
-        }
+        {note.removeprefix(prefix): count for note, count in ledger.notes.items() if note.startswith(prefix)}
     )

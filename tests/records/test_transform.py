@@ -2,7 +2,6 @@
 
 import datetime
 import json
-import textwrap
 from contextlib import closing
 
 import pyarrow as pa
@@ -14,21 +13,14 @@ from pretok_dagster.inspecting.flow import flows
 from pretok_dagster.inspecting.tracing import InRow, LeftOut, trace_line
 from pretok_dagster.recipe.loading import parse_recipe
 from pretok_dagster.records.items import ItemReader
-from pretok_dagster.records.transforms.calling import Caller, Transform
 from pretok_dagster.steps.inventory import inventory, reopen
-from pretok_dagster.steps.planning import plan
 from pretok_dagster.steps.workspace import Sizes, Workspace, store_of
 from pretok_dagster.store.garbage import find_garbage
 from pretok_dagster.verifying.repair import set_aside
 from pretok_dagster.verifying.verdicts import verify
 from tests.project import TINY, rows_of, snapshot, texts_of
+from tests.records.transforming import calls, planned, source, texts, write
 
-PREAMBLE = """\
-from pathlib import Path
-from pretok_dagster import Drop
-def note(what):
-    with open(Path(__file__).parent / "calls.txt", "a") as file: print(what, file=file)
-"""
 UPPER = """
 def clean(record):
     note(record["text"])
@@ -45,33 +37,6 @@ def clean(record):
         return [{"text": piece} for piece in text.split("|")]
     return {"text": text.upper()}
 """
-
-
-def write(project, path, code, preamble=PREAMBLE):
-    (project.folder / path).parent.mkdir(parents=True, exist_ok=True)
-    (project.folder / path).write_text(preamble + textwrap.dedent(code).lstrip("\n"))
-
-
-def source(project, records, code, **options):
-    write(project, "clean.py", code)
-    project.source("web", records, **{"transform": "clean.py:clean", **options})
-
-
-def texts(project, **options):
-    return texts_of(project.mix(["web"], shuffle=False, **options))
-
-
-def calls(project):
-    """Since the last look."""
-    log = project.folder / "calls.txt"
-    noted = log.read_text().splitlines() if log.exists() else []
-    log.unlink(missing_ok=True)
-    return noted
-
-
-def planned(project):
-    with closing(Workspace(project.save(), sizes=TINY)) as workspace:
-        return {intent.step.name: intent for intent in plan(workspace)}
 
 
 def verdicts(project):
@@ -195,52 +160,6 @@ def test_modules_of_one_name_stay_apart_and_a_folder_of_data_hides_no_library(pr
     assert texts_of(project.mix(["one", "two"], shuffle=False)) == ['"one"$', '"two"$']
 
 
-def test_a_module_that_escapes_the_key_is_named(project, monkeypatch):
-    monkeypatch.syspath_prepend(project.folder / "elsewhere")
-    write(project, "elsewhere/far_away.py", "WORD = 'b'", "")
-    source(project, ["a"], "import far_away\ndef clean(record): return {'text': far_away.WORD}")
-    assert texts(project) == ["b$"]
-    assert "loaded elsewhere/far_away.py as a library" in project.warnings[0]
-
-
-def test_a_file_that_it_reads_is_named_until_it_is_listed_and_then_it_is_in_the_key(project):
-    code = """
-    BLOCKED = (Path(__file__).parent / "lists/blocked.txt").read_text()
-    def clean(record):
-        note(record["text"])
-        return None if record["text"] in BLOCKED else record
-    """
-    source(project, ["a", "b"], code)
-    write(project, "lists/blocked.txt", "a", "")
-    assert texts(project) == ["b$"]
-    assert project.warnings == [
-        "The transform of 'web' read lists/blocked.txt, and an edit there goes unnoticed. List it under "
-        "`transform_files`."
-    ]
-
-    project.recipe["sources"]["web"]["transform_files"] = "lists"
-    assert (texts(project), project.warnings) == (["b$"], [])
-    calls(project)
-    write(project, "lists/.blocked.txt.swp", "an editor's", "")
-    assert (texts(project), calls(project)) == (["b$"], [])
-    write(project, "lists/blocked.txt", "b ", "")
-    assert planned(project)["web.records"].reasons == ["lists/blocked.txt changed"]
-    assert texts(project) == ["a$"]
-
-    project.recipe["sources"]["web"]["transform_files"] = "list"
-    with pytest.raises(RecipeError, match=r"The transform of 'web': there is no file at .*/list\. Paths in"):
-        project.build()
-
-
-def test_a_listed_file_that_is_not_the_one_in_the_key_stops_the_worker(project):
-    source(project, ["a"], UPPER, transform_files="blocked.txt")
-    write(project, "blocked.txt", "a", "")
-    transform = Transform.read(project.save().sources["web"], project.folder)
-    write(project, "blocked.txt", "a b", "")
-    with pytest.raises(RecipeError, match=r"blocked\.txt changed during the build"):
-        Caller(transform)
-
-
 def test_its_arguments_may_be_numbers_as_python_writes_them(tmp_path):
     arguments = "{a: 1e-3, b: .5, c: 2.5E3, d: '1e3', e: 007, f: 12e4567}"
     recipe = (
@@ -291,18 +210,19 @@ def test_an_exception_names_the_line_and_the_users_frames_and_obeys_on_bad_row(p
 
 def test_too_many_failures_are_tried_again_but_only_their_blocks(project):
     code = """
+    import subprocess
     def clean(record):
         note(record["text"])
         if record["text"].startswith("late"):
-            (Path(__file__).parent / "model.bin").read_bytes()
+            subprocess.run("test -e server_is_up", shell=True, check=True, cwd=Path(__file__).parent)
         return record
     """
     records = [f"early {number:300}" for number in range(3)] + ["late 1", "late 2"]
     source(project, records, code, on_bad_row="skip")
-    with pytest.raises(DataError, match=r"(?s)2 of 5 .*line 4: clean.py:clean raised FileNotFoundError"):
+    with pytest.raises(DataError, match=r"(?s)2 of 5 .*line 4: clean.py:clean raised subprocess.CalledProcessError"):
         project.build(sizes=TINY)
     assert sorted(calls(project)) == records
-    (project.folder / "model.bin").touch()
+    (project.folder / "server_is_up").touch()
     assert len(texts(project)) == 5
     assert records[0] not in calls(project)
 
@@ -374,18 +294,48 @@ def test_in_a_bundle_of_small_files_it_gets_the_path_and_a_fault_names_the_file(
 
 
 def test_a_variable_in_its_arguments_is_in_the_key_and_in_no_file(project, monkeypatch):
-    code = "def clean(record, token): return {'text': str(len(token))}"
-    source(project, ["a"], code, transform_args={"token": "${TOKEN}"})
-    for secret in ("hunter2", "swordfish"):
+    code = """
+    def clean(record, token):
+        if record["text"] == "raise":
+            raise ValueError("." * 975 + token)
+        if record["text"] == "drop":
+            raise Drop(token, token)
+        return token if record["text"] == "return" else {"text": str(len(token))}
+    """
+    options = {"transform_args": {"token": "Bearer ${TOKEN}"}, "on_bad_row": "skip", "max_dropped": 0.9}
+    source(project, ["a", "raise", "drop", "return"], code, **options)
+    for secret in ("hunter2", "hunter2-swordfish"):
         monkeypatch.setenv("TOKEN", secret)
-        assert texts(project) == [f"{len(secret)}$"]
-        assert not any(secret.encode() in data for data, _ in snapshot(project.store).values())
+        assert texts(project) == [f"{len(secret) + 7}$"]
+    assert not any(b"hunte" in data for data, _ in snapshot(project.store).values())
+    parts = [pa.ipc.open_file(part).read_all() for part in project.store.glob("_pretok_records/*/*/*.arrow")]
+    assert "hunte" not in str([part.to_pylist() for part in parts])
+    assert "returned 'Bearer ${TOKEN}'" in next(project.store.rglob("bad_rows.jsonl")).read_text()
 
 
-def test_what_it_prints_stays_out_of_standard_output(project, capsys):
+def test_the_build_says_which_fields_that_the_kind_reads_were_removed(project):
+    turns = [{"role": "user", "content": "u"}, {"role": "assistant", "content": "v"}]
+    records = [{"messages": turns, "system": system, "id": 1} for system in ("be brief", "be kind", "", None)]
+    source(project, records, "def clean(record): return {'messages': record['messages']}", kind="chat")
+    project.build()
+    [warning] = project.warnings
+    assert "the transform removed `system`, which this source reads, from 2 records." in warning
+
+
+def test_a_table_whose_records_come_back_unchanged_gives_the_rows_that_it_gives_with_no_transform(project):
+    (project.folder / "web.csv").write_text('Text,Star Count\nab,"[1]"\nc,[]\n')
+    options = {"files": "web.csv", "keep_fields": ["star_count"], "field_types": {"star_count": "json"}}
+    source(project, [], "def clean(record): return record if record['Text'] else None", **options)
+    transformed = project.mix(["web"], shuffle=False, columns=["input_ids", "star_count"])
+    assert texts_of(transformed) == ["ab$", "c$"]
+    del project.recipe["sources"]["web"]["transform"]
+    assert project.mix(["web"], shuffle=False, columns=["input_ids", "star_count"]) == transformed
+
+
+def test_what_it_prints_stays_out_of_standard_output(project, capfd):
     source(project, ["a"], "def clean(record): return print('looking') or record")
     project.build(limit=1)
-    printed = capsys.readouterr()
+    printed = capfd.readouterr()
     assert (printed.out, set(printed.err.split())) == ("", {"looking"})
 
 

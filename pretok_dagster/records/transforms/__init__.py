@@ -1,1 +1,1 @@
-"""The user's own functions: their code, calling them, and what they gave."""
+"""A source's `transform`: calling its functions, and what they gave."""

@@ -4,30 +4,33 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pretok_dagster.core.errors import BAD_ROW, OVERLONG, TAKE, TRANSFORM, BadRow, Drop, Dropped, RecipeError
+from pretok_dagster.core.errors import BadRow, Drop, Dropped, RecipeError
 from pretok_dagster.core.keys import key_of
+from pretok_dagster.core.reasons import RESERVED, TRANSFORM
 from pretok_dagster.core.safe_text import printable, quote, redact
 from pretok_dagster.reading.records import Fields, Record
 from pretok_dagster.recipe.model import suggest
 from pretok_dagster.recipe.sources.base import Source
-from pretok_dagster.records.transforms.code import Code
-from pretok_dagster.records.transforms.data_files import DataFile, read_data_files
-from pretok_dagster.records.transforms.importing import UserPackage, package_of
-from pretok_dagster.records.transforms.values import origin_of, to_json, with_lists
+from pretok_dagster.records.transforms.values import filled_fields, origin_of, removed_fields, to_json, with_lists
+from pretok_dagster.records.user_code.code import Code
+from pretok_dagster.records.user_code.importing import UserPackage
+from pretok_dagster.records.user_code.mentions import strings_in
+from pretok_dagster.records.user_code.present import Present
+from pretok_dagster.records.user_code.program import Program, listed_inputs
+from pretok_dagster.records.user_code.project import Project
+from pretok_dagster.records.user_code.running import Loaded
 
-_METHOD_VERSION = 2
+_METHOD_VERSION = 3
 _MOST_REASONS = 200
-_TAKEN_REASONS = (
-    *(BAD_ROW, OVERLONG, TAKE),
-    *("max_document_tokens", "truncated", "padding", "remainder", "unselected"),
-)
-"""pretok acts on the counts of these, so a function's own drops must not add to them."""
 
 
 class FunctionFailed(BadRow):
@@ -39,42 +42,53 @@ Outcome = bytes | Dropped
 
 
 class Result(NamedTuple):
-    """What became of one record: at least one outcome. `origin` is its hash, if a function gave a list or yielded."""
+    """What became of one record: at least one outcome.
+
+    `origin` is its hash, if a function gave a list or yielded. `removed` has the fields that a piece no longer has.
+    """
 
     outcomes: list[Outcome]
     origin: int | None = None
+    removed: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Transform:
-    """Of one source or eval. `code` has that of each of `options.transform`. Making one runs nothing."""
+    """Of one source or eval. The program has the code of each of `options.transform`. Making one runs nothing."""
 
     options: Source = field(repr=False)
-    code: list[Code] = field(repr=False)
-    data: list[DataFile] = field(repr=False)
+    program: Program
 
     @classmethod
-    def read(cls, options: Source, recipe_folder: Path) -> Transform:
+    def read(
+        cls, options: Source, recipe_folder: Path, outputs: Sequence[Path] = (), data: Sequence[Path] = ()
+    ) -> Transform:
+        project = Project(recipe_folder, outputs, data)
         code = [Code.read(recipe_folder, written.rpartition(":")[0]) for written in options.transform]
-        return cls(options, code, read_data_files(recipe_folder, options.transform_files))
+        functions = [
+            [one.entry, written.rpartition(":")[2], one.checksums]
+            for written, one in zip(options.transform, code, strict=True)
+        ]
+        reading = [options.encoding, options.delimiter, options.max_document_bytes]
+        key = key_of(
+            [_METHOD_VERSION, functions, sorted(options.transform_args.items()), options.transform_files, reading]
+        )
+        named = re.findall(r"\$\{(\w+)", json.dumps(options.settings().get("transform_args")))
+        variables = {name: os.environ[name] for name in named if name in os.environ}
+        listed = listed_inputs(Present(project), options.transform_files, "transform_files")
+        return cls(
+            options, Program(key[:16], project, code, list(strings_in(options.transform_args)), variables, listed)
+        )
 
     @property
     def key(self) -> str:
-        """Of all that decides what a file's records become. No tokenizer, kind or filter enters it."""
-        options = self.options
-        functions = [
-            [code.entry, written.rpartition(":")[2], code.checksums]
-            for written, code in zip(options.transform, self.code, strict=True)
-        ]
-        reading = [options.encoding, options.delimiter, options.max_document_bytes]
-        data = sorted({(file.name, file.checksum) for file in self.data})
-        return key_of([_METHOD_VERSION, functions, sorted(options.transform_args.items()), reading, *data])[:16]
+        """Of all that decides a file's records besides what the functions read. No tokenizer or kind enters it."""
+        return self.program.key
 
     @property
     def checksums(self) -> dict[str, str]:
-        """Of each file, by the name that messages give it."""
-        modules = {code.shown(path): checksum for code in self.code for path, checksum in code.checksums.items()}
-        return modules | {file.name: file.checksum for file in self.data}
+        """Of each file of code, by the name that messages give it."""
+        return {code.shown(path): checksum for code in self.program.code for path, checksum in code.checksums.items()}
 
 
 class _Function(NamedTuple):
@@ -85,14 +99,14 @@ class _Function(NamedTuple):
 
 
 class Caller:
-    """Runs the user's files as it is made."""
+    """Runs the user's files as it is made. `reasons` collects those of their drops."""
 
-    def __init__(self, transform: Transform) -> None:
-        self._options = options = transform.options
-        self._functions = [
-            _load(written, code, transform) for written, code in zip(options.transform, transform.code, strict=True)
-        ]
-        self._reasons: set[str] = set()
+    def __init__(self, options: Source, loaded: Loaded, reasons: set[str]) -> None:
+        self._options = options
+        self._loaded = loaded
+        self._functions = list(map(self._load, options.transform, loaded.program.code))
+        loaded.note_top_level_done()
+        self._reasons = reasons
         self._has_split = False
         for name in options.transform_args:
             if not any(name in function.arguments for function in self._functions):
@@ -105,6 +119,7 @@ class Caller:
         # It is taken first, as a function may change the record in place.
         origin, self._has_split = origin_of(record.fields, is_text_file), False
         pieces: list[Fields | Dropped] = [with_lists(record.fields)]
+        filled = filled_fields(record.fields)
         for function in self._functions:
             pieces = [
                 made
@@ -112,10 +127,8 @@ class Caller:
                 for made in ([piece] if isinstance(piece, Dropped) else self._call(function, piece))
             ]
         outcomes = [piece if isinstance(piece, Dropped) else self._stored(piece) for piece in pieces]
-        return Result(outcomes, origin if self._has_split else None)
-
-    def files_not_in_key(self) -> list[str]:
-        return [name for function in self._functions for name in function.package.files_not_in_key()]
+        removed = removed_fields(filled, [piece for piece in pieces if not isinstance(piece, Dropped)])
+        return Result(outcomes, origin if self._has_split else None, removed)
 
     def _call(self, function: _Function, fields: Fields) -> list[Fields | Dropped]:
         try:
@@ -130,9 +143,9 @@ class Caller:
             results = [drop]
         except (ImportError, MemoryError) as error:
             # No fault of the record's, so it is neither skipped nor stored.
-            raise _cannot_run(function.name, function.package, error) from None
+            raise self._cannot_run(function.name, function.package, error) from None
         except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
-            return [FunctionFailed(_safe(f"{function.name} raised {function.package.describe(error)}"))]
+            return [FunctionFailed(f"{function.name} raised {function.package.describe(error, self._safe)}")]
         return [self._piece(function.name, result) for result in results]
 
     def _piece(self, name: str, result: Any) -> Fields | Dropped:
@@ -141,46 +154,61 @@ class Caller:
         if result is None:
             return Dropped(TRANSFORM, f"{name} returned no record.")
         if isinstance(result, Drop):
-            detail = _safe(f"{name} dropped it: {result.detail[:1000]}" if result.detail else f"{name} dropped it.")
+            detail = (
+                f"{name} dropped it: {self._safe(result.detail)[:1000]}" if result.detail else f"{name} dropped it."
+            )
             return Dropped(self._reason(name, result), detail)
         if inspect.iscoroutine(result):
             result.close()
             raise RecipeError(f"{name} is `async`. Call it from a plain function, with `asyncio.run`.")
-        return FunctionFailed(_safe(f"{name} returned {quote(result)}; expected a dict, a list of dicts, or None."))
+        shown = self._safe(repr(result))
+        shown = shown if len(shown) <= 80 else shown[:80] + "…"
+        return FunctionFailed(f"{name} returned {shown}; expected a dict, a list of dicts, or None.")
 
     def _reason(self, name: str, drop: Drop) -> str:
-        reason = _safe(" ".join(drop.reason.split())[:100]) or TRANSFORM
+        reason = " ".join(self._safe(drop.reason).split())[:100] or TRANSFORM
         self._reasons.add(reason)
         if len(self._reasons) > _MOST_REASONS:
             raise RecipeError(
                 f"{name} gave more than {_MOST_REASONS} different reasons, such as {quote(reason)}, and the ledger "
                 'counts each. Put what varies second: `Drop("too_short", f"{words} words")`.'
             )
-        return f"{TRANSFORM}:{reason}" if reason in _TAKEN_REASONS else reason
+        return f"{TRANSFORM}:{reason}" if reason in RESERVED else reason
 
     def _stored(self, fields: Fields) -> Outcome:
         name, most = self._functions[-1].name, self._options.max_document_bytes
         try:
             data = to_json(fields)
         except BadRow as fault:
-            return FunctionFailed(_safe(f"{name} returned {fault}"))
+            return FunctionFailed(self._safe(f"{name} returned {fault}"))
         if len(data) > most:
             return FunctionFailed(f"{name} returned {len(data):,} bytes, more than `max_document_bytes` ({most:,}).")
         return data
 
+    def _load(self, written: str, code: Code) -> _Function:
+        package, name = self._loaded.package(code), written.rpartition(":")[2]
+        try:
+            module = package.entry()
+        except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
+            raise self._cannot_run(written, package, error) from None
+        function = getattr(module, name, None)
+        if not callable(function):
+            own = [key for key, value in vars(module).items() if inspect.isfunction(value) and not key.startswith("_")]
+            raise RecipeError(f"{code.shown(code.entry)} has no function `{name}`. {suggest(name, own) if own else ''}")
+        taken = _arguments_for(written, function, self._options.transform_args)
+        return _Function(written, package, partial(function, **copy.deepcopy(taken)), list(taken))
 
-def _load(written: str, code: Code, transform: Transform) -> _Function:
-    package, name = package_of(code, transform.data), written.rpartition(":")[2]
-    try:
-        module = package.entry()
-    except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
-        raise _cannot_run(written, package, error) from None
-    function = getattr(module, name, None)
-    if not callable(function):
-        own = [key for key, value in vars(module).items() if inspect.isfunction(value) and not key.startswith("_")]
-        raise RecipeError(f"{code.shown(code.entry)} has no function `{name}`. {suggest(name, own) if own else ''}")
-    taken = _arguments_for(written, function, transform.options.transform_args)
-    return _Function(written, package, partial(function, **copy.deepcopy(taken)), list(taken))
+    def _cannot_run(self, name: str, package: UserPackage, error: BaseException) -> RecipeError:
+        advice = ""
+        if isinstance(error, ModuleNotFoundError):
+            advice = (
+                "\nInstall it where pretok and its workers run. Name a module of your own in an `import` statement."
+            )
+        return RecipeError(f"{name} cannot run: {package.describe(error, self._safe)}{advice}")
+
+    def _safe(self, text: str) -> str:
+        """For all text that comes from the user's code, and before it is cut short."""
+        return printable(redact(self._loaded.without_secrets(text)))
 
 
 def _arguments_for(written: str, function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
@@ -196,14 +224,3 @@ def _arguments_for(written: str, function: Callable[..., Any], arguments: dict[s
     except TypeError as error:
         raise RecipeError(f"{written} cannot be called with a record and `transform_args`: {error}.") from None
     return arguments
-
-
-def _cannot_run(name: str, package: UserPackage, error: BaseException) -> RecipeError:
-    advice = ""
-    if isinstance(error, ModuleNotFoundError):
-        advice = "\nInstall it where pretok and its workers run. Name a module of your own in an `import` statement."
-    return RecipeError(_safe(f"{name} cannot run: {package.describe(error)}{advice}"))
-
-
-def _safe(text: str) -> str:
-    return printable(redact(text))

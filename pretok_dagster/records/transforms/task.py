@@ -10,13 +10,19 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pretok_dagster.core.errors import BAD_ROW, DataError, Dropped
+from pretok_dagster.core.errors import DataError, Dropped
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.io.folder import Folder
+from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import Block
 from pretok_dagster.records.bad_rows import bad_row_found, line_of_fault
 from pretok_dagster.records.stripes import Stripe, read_options
 from pretok_dagster.records.transforms.calling import Caller, FunctionFailed, Transform
+from pretok_dagster.records.user_code.present import Present
+from pretok_dagster.records.user_code.running import loaded
+from pretok_dagster.records.user_code.watch import Report
+from pretok_dagster.store.input_list import InputList
 from pretok_dagster.store.records import (
     FAILED_CALLS,
     RECORDS_MANIFEST,
@@ -25,6 +31,7 @@ from pretok_dagster.store.records import (
     RecordsPart,
     RecordsSummary,
     finished_records,
+    inputs_of_part,
     ledger_of,
     records_folder,
     write_records,
@@ -34,7 +41,13 @@ from pretok_dagster.store.records import (
 class Transformed(NamedTuple):
     parts: list[RecordsPart]
     ledger: Ledger
-    files_not_in_key: list[str]
+    reports: list[Report]
+
+
+class _Block(NamedTuple):
+    part: RecordsPart
+    ledger: Ledger
+    report: Report
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,10 @@ class RecordsTask:
     transform: Transform
     stripe: Stripe
 
+    @property
+    def files(self) -> list[RawFile]:
+        return [self.stripe.file]
+
     def run(self) -> Transformed | DataError:
         """A fault in the file is returned, to stop no other."""
         try:
@@ -55,7 +72,7 @@ class RecordsTask:
         except DataError as fault:
             return fault
 
-    def conclude(self, results: list[Transformed | DataError]) -> RecordsSummary | DataError:
+    def conclude(self, results: list[Transformed | DataError], inputs: InputList) -> RecordsSummary | DataError:
         """Of what all the file's stripes gave."""
         if faults := [result for result in results if isinstance(result, DataError)]:
             return min(faults, key=line_of_fault)
@@ -64,50 +81,58 @@ class RecordsTask:
             content=self.content,
             parts=sorted((part for stripe in stripes for part in stripe.parts), key=lambda part: part.block),
             ledger=Ledger.sum(stripe.ledger for stripe in stripes),
+            inputs=inputs,
         )
         stored.save(records_folder(self.store, self.key), RECORDS_MANIFEST, durable=True)
         return stored.summary
 
     def _transform(self) -> Transformed:
-        folder, caller = records_folder(self.store, self.key), Caller(self.transform)
+        folder, present = records_folder(self.store, self.key), Present(self.transform.program.project)
         # With no signature, only a second hash at the end shows that the bytes were the right ones.
         finished = finished_records(folder) if self.stripe.file.signature else {}
-        parts, ledger = [], Ledger()
+        parts, ledger, reports, reasons = [], Ledger(), [], set[str]()
         for block in self.stripe.blocks(read_options(self.transform.options, self.stripe.block_bytes)):
-            part, counted = self._kept(folder, finished.get(block.number, [])) or self._made(folder, caller, block)
-            parts.append(part)
-            ledger = Ledger.sum([ledger, counted])
+            done = self._kept(folder, finished.get(block.number, []), present) or self._made(folder, block, reasons)
+            parts.append(done.part)
+            ledger = Ledger.sum([ledger, done.ledger])
+            if [done.report] != reports[-1:]:
+                reports.append(done.report)
         self.stripe.assert_content(self.content)
-        return Transformed(parts, ledger, caller.files_not_in_key())
+        return Transformed(parts, ledger, reports)
 
-    def _kept(self, folder: Folder, attempts: list[RecordsPart]) -> tuple[RecordsPart, Ledger] | None:
+    def _kept(self, folder: Folder, attempts: list[RecordsPart], present: Present) -> _Block | None:
         """A block in which the function failed is tried again: the cause may have been outside it."""
         for part in attempts:
-            if folder.is_intact(part.file):
+            inputs = inputs_of_part(folder, part)
+            if inputs and not present.changes(inputs) and folder.is_intact(part.file):
                 ledger = ledger_of(folder.read_table(part.file))
                 if not ledger.notes[FAILED_CALLS]:
-                    return part, ledger
+                    return _Block(part, ledger, Report(inputs))
         return None
 
-    def _made(self, folder: Folder, caller: Caller, block: Block) -> tuple[RecordsPart, Ledger]:
-        columns = list(zip(*self._rows(caller, block), strict=True)) or [()] * len(RECORDS_SCHEMA)
+    def _made(self, folder: Folder, block: Block, reasons: set[str]) -> _Block:
+        with loaded(self.transform.program) as program:
+            rows = list(self._rows(Caller(self.transform.options, program, reasons), block))
+            report = program.watch.report()
+        columns = list(zip(*rows, strict=True)) or [()] * len(RECORDS_SCHEMA)
         table = pa.table(dict(zip(RECORDS_SCHEMA.names, columns, strict=True)), RECORDS_SCHEMA)
         self.stripe.assert_unchanged()
-        return write_records(folder, block.number, table), ledger_of(table)
+        return _Block(write_records(folder, block.number, table, report.inputs), ledger_of(table), report)
 
     def _rows(self, caller: Caller, block: Block) -> Iterator[tuple[Any, ...]]:
         options = self.transform.options
         for record in block.records():
-            outcomes, origin = caller.apply(record, self.stripe.file.format == "text")
+            outcomes, origin, removed = caller.apply(record, self.stripe.file.format == "text")
             share, rest = divmod(record.size, len(outcomes))
             for number, outcome in enumerate(outcomes):
                 place = record.line, share + (number < rest), number > 0
                 if not isinstance(outcome, Dropped):
-                    yield *place, outcome, None, None, False, origin
+                    yield *place, outcome, None, None, False, origin, removed
+                    removed = ()
                     continue
                 has_failed = isinstance(outcome, FunctionFailed)
                 if outcome.reason == BAD_ROW and not options.skips_bad_rows:
                     culprit = "the function or the line" if has_failed else "the line"
                     places = self.stripe.file.places
                     raise bad_row_found(places, record.line, outcome.detail, self.source, options, culprit)
-                yield *place, None, outcome.reason, outcome.detail, has_failed, None
+                yield *place, None, outcome.reason, outcome.detail, has_failed, None, ()

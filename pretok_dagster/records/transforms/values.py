@@ -39,6 +39,31 @@ def origin_of(fields: Fields, is_text_file: bool) -> int:
     return xxhash.xxh3_64_intdigest(json.dumps(content, sort_keys=True, check_circular=False).encode())
 
 
+def filled_fields(fields: Fields) -> list[tuple[str, list[str]]]:
+    """The names of those that hold something, each with the like names inside it."""
+    return [
+        (name, [inner for inner, item in value.items() if _is_filled(item)] if isinstance(value, dict) else [])
+        for name, value in fields.items()
+        if _is_filled(value)
+    ]
+
+
+def removed_fields(filled: list[tuple[str, list[str]]], pieces: list[Fields]) -> list[str]:
+    """Those that some piece lacks, with a dot for one inside another."""
+    removed: set[str] = set()
+    for piece in pieces:
+        for name, inside in filled:
+            if name not in piece:
+                removed.add(str(name))
+            elif inside and isinstance(piece[name], Mapping):
+                removed.update(f"{name}.{inner}" for inner in inside if inner not in piece[name])
+    return sorted(removed)
+
+
+def _is_filled(value: Any) -> bool:
+    return bool(value) if isinstance(value, str | list | dict) else value is not None
+
+
 def to_json(fields: Fields) -> bytes:
     """Raises `BadRow` with what follows "the function returned"."""
     try:

@@ -1,4 +1,4 @@
-"""Runs a transform's code as a package of its own.
+"""Runs the user's code as a package of its own.
 
 A worker may outlive many edits and serve many recipes, each with a `utils.py`. So the user's modules never take their
 plain names, and their folder is never put on `sys.path`, where it would also hide the libraries that pretok uses.
@@ -9,48 +9,26 @@ from __future__ import annotations
 import builtins
 import importlib
 import sys
-import threading
 import traceback
+from collections.abc import Callable
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
 
-from pretok_dagster.core.keys import key_of
-from pretok_dagster.records.transforms.code import Code
-from pretok_dagster.records.transforms.data_files import DataFile, assert_unchanged, is_hidden, on_read
+from pretok_dagster.records.user_code.code import Code
+from pretok_dagster.records.user_code.libraries import PRETOK
 
 _MOST_FRAMES = 12
-_MOST_FILES_NOTED = 100
-_PRETOK = Path(__file__).parents[2]
-_LIBRARIES = (_PRETOK, Path(sys.prefix), Path(sys.base_prefix))
-_packages: dict[str, UserPackage] = {}
-_lock = threading.Lock()
-
-
-def package_of(code: Code, data: list[DataFile]) -> UserPackage:
-    """One for each process, so that the top level of a file runs once. It may load `data`, so that counts too."""
-    read = [[file.name, file.checksum] for file in data]
-    name = f"_pretok_transform_{key_of([str(code.root), code.entry, code.checksums, read])[:16]}"
-    with _lock:
-        if name not in _packages:
-            assert_unchanged(data)
-            _packages[name] = UserPackage(name, code, data)
-            sys.meta_path.insert(0, _packages[name])
-        return _packages[name]
 
 
 class UserPackage(MetaPathFinder, Loader):
-    def __init__(self, name: str, code: Code, data: list[DataFile]) -> None:
-        self._name = name
+    def __init__(self, name: str, code: Code) -> None:
+        self.name = name
         self._code = code
         self._paths = {self._module_name(path): path for path in code.modules}
         self._folders = {self._dotted(folder) for path in code.modules for folder in PurePosixPath(path).parents}
-        self._loaded_before = set(sys.modules)
-        self._in_key = {*(code.root / path for path in code.modules), *(file.path for file in data)}
-        self._read: set[Path] = set()
-        on_read(name, self._note_read)
 
     def entry(self) -> ModuleType:
         return importlib.import_module(self._module_name(self._code.entry))
@@ -66,36 +44,17 @@ class UserPackage(MetaPathFinder, Loader):
             vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
             exec(compile(self._code.modules[path], module.__file__, "exec", dont_inherit=True), vars(module))
 
-    def describe(self, error: BaseException) -> str:
+    def describe(self, error: BaseException, hide: Callable[[str], str]) -> str:
         """The exception, then its traceback from the user's code on, with no path of this machine."""
         frames = [
             self._frame(frame)
             for frame in traceback.extract_tb(error.__traceback__)
-            if not (Path(frame.filename).is_relative_to(_PRETOK) or "importlib" in frame.filename)
+            if not (Path(frame.filename).is_relative_to(PRETOK) or "importlib" in frame.filename)
         ]
         if len(frames) > _MOST_FRAMES:
             frames[_MOST_FRAMES // 2 : -_MOST_FRAMES // 2] = ["  …"]
-        said = "".join(traceback.format_exception_only(error)).strip()[:1000].replace(f"{self._name}.", "")
-        return "\n".join([said, "Traceback (most recent call last):", *frames] if frames else [said])
-
-    def files_not_in_key(self) -> list[str]:
-        """Those of the user's that it has read, or has imported in a way that parsing cannot see, as by `sys.path`."""
-        new = [module for name, module in sys.modules.copy().items() if name not in self._loaded_before]
-        files = [getattr(module, "__dict__", {}).get("__file__") for module in new]
-        imported = filter(self._escapes_key, (Path(file) for file in files if isinstance(file, str)))
-        paths = filter(Path.is_file, {*imported, *self._read})
-        return sorted(self._code.shown(path.relative_to(self._code.root).as_posix()) for path in paths)
-
-    def _note_read(self, path: Path) -> None:
-        if len(self._read) < _MOST_FILES_NOTED and self._escapes_key(path):
-            self._read.add(path)
-
-    def _escapes_key(self, path: Path) -> bool:
-        root = self._code.root
-        if not str(path).startswith(str(root)) or not path.is_relative_to(root) or path in self._in_key:
-            return False
-        is_library = "site-packages" in path.parts or any(map(path.is_relative_to, _LIBRARIES))
-        return not (is_library or is_hidden(path.relative_to(root)))
+        said = hide("".join(traceback.format_exception_only(error)).strip().replace(f"{self.name}.", ""))[:1000]
+        return "\n".join([said, "Traceback (most recent call last):", *map(hide, frames)] if frames else [said])
 
     def _frame(self, frame: traceback.FrameSummary) -> str:
         file, line = Path(frame.filename), frame.line
@@ -120,4 +79,4 @@ class UserPackage(MetaPathFinder, Loader):
         return self._dotted(file.parent if file.name == "__init__.py" else file.with_suffix(""))
 
     def _dotted(self, path: PurePosixPath) -> str:
-        return ".".join([self._name, *(part.replace(".", "%2E") for part in path.parts)])
+        return ".".join([self.name, *(part.replace(".", "%2E") for part in path.parts)])

@@ -1,4 +1,4 @@
-"""A transform's Python file with the user's modules that it imports. They are found by parsing, so nothing runs."""
+"""A Python file of the user's, with their modules that it imports. They are found by parsing, so nothing runs."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Code:
     def _add(self, file: Path) -> None:
         if (path := file.relative_to(self.root).as_posix()) in self.modules:
             return
-        for level, module, names in _imports(self._parse(file, path)):
+        for level, module, names in imports_in(self._parse(file, path)):
             if level:
                 folders = [parent for parent in file.parents[level - 1 : level] if parent.is_relative_to(self.root)]
             else:
@@ -78,7 +78,7 @@ class Code:
             raise RecipeError(printable(f"{self.shown(path)} is not valid Python: {error}.")) from None
 
 
-def _imports(tree: ast.Module) -> Iterator[tuple[int, list[str], list[str]]]:
+def imports_in(tree: ast.Module) -> Iterator[tuple[int, list[str], list[str]]]:
     """Each as its leading dots, the parts of its module's name, and the names taken from it. Also inside functions."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
