@@ -119,8 +119,8 @@ class Draft:
             lines += ["", "sources:", *(line for group in sources for line in self._entry(group))]
         for group in unknown:
             lines += [*comment(f"Left out. {group.found}", "  "), *(f"  # {line[2:]}" for line in self._entry(group))]
-            if group.function:
-                lines += [f"  # In {TRANSFORM_FILE}:", *(f"  #   {line}" for line in group.function)]
+        if function := next((group.function for group in unknown if group.function), None):
+            lines += [f"  # Start {TRANSFORM_FILE} like this:", *(f"  #   {line}" for line in function)]
         if evals:
             lines += ["", "evals:", *(line for group in evals for line in self._entry(group))]
         if sources:

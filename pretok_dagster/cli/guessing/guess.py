@@ -40,7 +40,7 @@ class UnknownShape(Exception):
     """Any recipe for these records might train the wrong thing.
 
     `options` are keys for the user to start from, and `function` is the code of the `transform` that they name.
-    `without_them` are the keys that would leave out the fields that `why` names.
+    `without_them` are the keys that would not train the fields that `why` names.
     """
 
     why: str = ""

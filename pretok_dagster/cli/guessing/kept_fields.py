@@ -24,9 +24,10 @@ _REPLY_WORDS = (
 def keep_for_rewards(survey: Survey, found: Guess) -> None:
     """The other fields of a prompt, if it is certain that none is its reply."""
     rest = [name for name in survey.neighbours(found.used) if survey.is_filled(name) and name != VARIABLES_FIELD]
-    if replies := [name for name in rest if _may_be_a_reply(survey, name, found)]:
-        raise UnknownShape(f"{names.listed(replies)} may hold a reply.", without_them=found.options)
+    replies = [name for name in rest if _may_be_a_reply(survey, name, found)]
     keep(survey, found, [name for name in rest if names.last_step(name) not in (*names.MEDIA, *names.CHOICES)])
+    if replies:
+        raise UnknownShape(f"{names.listed(replies)} may hold a reply.", without_them=found.options)
     found.notes.append("No field holds a reply, so these are prompts for a trainer that writes its own, such as GRPO.")
 
 

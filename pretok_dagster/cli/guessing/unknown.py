@@ -25,7 +25,7 @@ def explained(survey: Survey, fault: UnknownShape) -> UnknownShape:
     fields = some_of([f"{quote(name, 40)} ({_described(survey, name)})" for name in top], _MOST_FIELDS) or "no fields"
     said = ["pretok does not know this shape.", f"Its records have: {fields}.", fault.why]
     if fault.without_them:
-        said.append(f"If that is to be left out, the source's keys are {flow(fault.without_them)}.")
+        said.append(f"If that is not to be trained, the source's keys are {flow(fault.without_them)}.")
     why = " ".join(filter(None, said))
     if fault.options:
         return UnknownShape(why, fault.options)
