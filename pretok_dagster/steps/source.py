@@ -25,6 +25,7 @@ from pretok_dagster.steps.outdated import outdated_shards
 from pretok_dagster.steps.records import ensure_records
 from pretok_dagster.steps.sharding import Sharder
 from pretok_dagster.steps.step import Inputs, Step
+from pretok_dagster.steps.token_ids import check_ids
 from pretok_dagster.steps.tokenized_with import check_tokenized_with
 from pretok_dagster.steps.transforming import transform_of
 from pretok_dagster.steps.workspace import Workspace
@@ -76,9 +77,14 @@ class SourceStep(Step):
         options = self.options.settings("files", "exclude", "hub")
         if "tokenized_with" in options:
             options["tokenized_with"] = self.recipe.shown(options["tokenized_with"])
+        settings: dict[str, Any] = {"options": options, "ids": "judged"} if self._judges_ids else {"options": options}
         if self.options.transform:
-            return {"options": options, "transform": transform_of(workspace, self.subject).key}
-        return {"options": options}
+            return {**settings, "transform": transform_of(workspace, self.subject).key}
+        return settings
+
+    @property
+    def _judges_ids(self) -> bool:
+        return isinstance(self.options, TokenSource) and self.options.check_ids and not self.options.tokenized_with
 
     def basis(self, workspace: Workspace, inputs: Inputs) -> Basis:
         sharder = Sharder(workspace, self.subject, inputs[TOKENIZER])
@@ -93,22 +99,24 @@ class SourceStep(Step):
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         sharder = Sharder(workspace, self.subject, inputs[TOKENIZER])
         tokenizer = sharder.tokenizer.tokenizer
-        warnings = []
         if isinstance(self.options, TokenSource):
             with self.blamed():
-                warnings += check_tokenized_with(workspace, self.options, sharder.tokenizer, self.tokenizer)
+                check_tokenized_with(workspace, self.options, sharder.tokenizer, self.tokenizer)
         entries = entries_of(inputs[raw_name(self.subject)])
         sharded = sharder.ensure(entries)
         sharded.require_all()
         shards = {entry: sharded.shards[entry] for entry in entries}
         ledger = Ledger.sum(shard.ledger for shard in shards.values())
         ledger.notes["empty_files"] = sum(_empty_files(entry, shard) for entry, shard in shards.items())
-        warnings += self._absent_fields(shards, ledger)
+        warnings = list(self._absent_fields(shards, ledger))
         warnings += removal_warnings(self.options, ledger)
         if not ledger.documents.out:
             raise DataError(printable(f"{self} has no documents: {_why_empty(workspace.store, shards, ledger)}"))
 
         uses = [ShardUse.of(entry, shard) for entry, shard in shards.items()]
+        if self._judges_ids:
+            with self.blamed():
+                warnings += check_ids(workspace.store, uses, sharder.tokenizer)
         splits: dict[str, Split] = {}
         for use in uses:
             counts = Split(rows=use.documents, documents=use.documents, tokens=use.tokens, trained_tokens=use.trained)

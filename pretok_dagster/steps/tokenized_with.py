@@ -11,12 +11,10 @@ from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 
 def check_tokenized_with(
     workspace: Workspace, options: TokenSource, stored: StoredTokenizer, tokenizer: str | None
-) -> list[str]:
-    """The warnings. Vocabularies are compared, not names: a fine-tuned model's tokenizer is often its base's."""
+) -> None:
+    """Vocabularies are compared, not names: a fine-tuned model's tokenizer is often its base's."""
     name = stored.tokenizer.name
-    if options.tokenized_with is None:
-        return [f"nothing says that its ids are those of {name}. Name their tokenizer with `tokenized_with`."]
-    if options.tokenized_with != workspace.recipe.tokenizer_named(tokenizer).name:
+    if options.tokenized_with and options.tokenized_with != workspace.recipe.tokenizer_named(tokenizer).name:
         origin = find_origin(workspace.recipe, workspace.lock, options.tokenized_with)
         ours = stored.engines.reference.get_vocab()
         if differing := [
@@ -28,4 +26,3 @@ def check_tokenized_with(
                 f"tokens differ: {quote(token)} is {id_} there and {ours.get(token, 'absent')} here.\n"
                 "Use the tokenizer that made the ids, or tokenize the text again."
             )
-    return []

@@ -26,7 +26,10 @@ class TokenSource(Capped, TrainingSource):
     attention_mask: Text | None = "attention_mask"
     """The column that marks padding, which is removed. It may be absent unless you name it, and `null` ignores it."""
     tokenized_with: Text | None = None
-    """The tokenizer that made the ids. Its vocabulary must agree with the recipe's. Without it, a warning."""
+    """The tokenizer that made the ids. Its vocabulary must agree with the recipe's."""
+    check_ids: bool = True
+    """Without `tokenized_with`, a sample is decoded and encoded again, and the build stops if the ids do not seem to be
+    this tokenizer's. With `false` they are accepted."""
     untrained: Literal["keep", "drop"] = "keep"
     """What becomes of a row with nothing to train on: `keep` it, with a warning, or `drop` it."""
     allow_packed: bool = False
