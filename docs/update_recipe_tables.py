@@ -32,6 +32,7 @@ TABLES: dict[str, tuple[type[BaseModel], type[BaseModel] | None]] = {
     "pretokenized": (pretokenized.TokenSource, base.TrainingSource),
     "eval": (pairs.Eval, base.Source),
     "mixture": (mixtures.Mixture, None),
+    "after": (mixtures.Phase, None),
 }
 """Each table's model, and the model whose keys another table has already shown."""
 

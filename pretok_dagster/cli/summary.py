@@ -41,6 +41,8 @@ def print_summary(outputs: Mapping[str, Manifest]) -> None:
                 members,
                 "<>>>>",
             )
+            for branch in output.details.branches:
+                console().print(f"It comes after {branch}.")
 
 
 def _print_table(heading: Sequence[str], rows: Sequence[Sequence[str]], sides: str) -> None:

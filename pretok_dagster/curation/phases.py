@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from pretok_dagster.core.families import FAMILY_COLUMNS
+from pretok_dagster.curation.first_rows import grouped
 from pretok_dagster.curation.selected import Selected, count_uses
 from pretok_dagster.curation.tallies import SpanTally, Tallies
 from pretok_dagster.executor.exchange import Exchange, Partition, Send, key_range
@@ -140,19 +141,14 @@ def _send_matches(task: tuple[Catalog, list[Partition]], send: Send) -> None:
     for table in map(Partition.read, pieces):
         earlier = table.filter(table["phase"].to_numpy() != _OWN).select(["high", "low", "phase", "times", *_FATES[1:]])
         table = pa.concat_tables([*known, earlier])
-        known = [_grouped(table, ["high", "low", "phase"], times="max", moved="any", held="any")]
-    passes = _grouped(known[0], ["high", "low"], times="sum")
-    sides = _grouped(known[0], ["low"], times="max", moved="any", held="any").rename_columns({"times": "trained"})
+        known = [grouped(table, ["high", "low", "phase"], times="max", moved="any", held="any")]
+    passes = grouped(known[0], ["high", "low"], times="sum")
+    sides = grouped(known[0], ["low"], times="max", moved="any", held="any").rename_columns({"times": "trained"})
     for table in map(Partition.read, pieces):
         own = table.filter(table["phase"].to_numpy() == _OWN).select(["document", "role", "high", "low"])
         found = own.join(sides, "low", join_type="inner", use_threads=False)
         found = found.join(passes, ["high", "low"], use_threads=False).select(["document", "role", "times", *_FATES])
         send(catalog.span_of(found["document"].to_numpy()), found)
-
-
-def _grouped(table: pa.Table, keys: list[str], **functions: str) -> pa.Table:
-    grouped = table.group_by(keys, use_threads=False).aggregate(list(functions.items()))
-    return grouped.rename_columns({f"{column}_{function}": column for column, function in functions.items()})
 
 
 def _write(task: tuple[Span, Partition | None, Partition | None, EarlierSides, Folder]) -> SpanTally:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pretok_dagster.core.schema import TRAIN
+from pretok_dagster.curation.first_rows import FirstRows
 from pretok_dagster.curation.shingles import mixed
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import Folder, StoredFile
@@ -25,7 +28,8 @@ from pretok_dagster.store.versions import folder_of, input_of
 class Selected:
     """`files` hold the mixture's order, stretch by stretch, and `catalog` numbers its documents, from `first`.
 
-    `kinds` has that of each of its sources.
+    `kinds` has that of each of its sources. Where only some `rows` of `train` count, `first_rows` stand in place of
+    that split's files.
     """
 
     name: str
@@ -34,13 +38,20 @@ class Selected:
     files: list[StoredFile]
     kinds: dict[str, str]
     first: int = 0
+    first_rows: Sequence[FirstRows] = ()
 
     @classmethod
-    def by(cls, mixture: MixtureManifest, store: Folder, scratch: Folder, span_tokens: int) -> Selected:
+    def by(
+        cls, mixture: MixtureManifest, store: Folder, scratch: Folder, span_tokens: int, rows: int | None = None
+    ) -> Selected:
         sources = {name: input_of(store, mixture, name) for name in mixture.details.sources}
         shards = {name: shards_of(source) for name, source in sources.items()}
         catalog = Catalog.of(store, scratch / "others" / mixture.name / mixture.version, shards, span_tokens)
-        return cls(mixture.name, catalog, folder_of(store, mixture), selection_files(mixture), kinds_of(sources))
+        whole = cls(mixture.name, catalog, folder_of(store, mixture), selection_files(mixture), kinds_of(sources))
+        if rows is None:
+            return whole
+        held_out = [file for file in whole.files if Path(file.path).parent.name != TRAIN]
+        return replace(whole, files=held_out, first_rows=FirstRows.of(mixture, whole.folder, catalog, rows))
 
     def within(self, catalog: Catalog, first: int) -> Selected:
         """In a catalog that joins its own with others."""
@@ -58,16 +69,17 @@ class Selected:
 
         The columns are `document`, `split`, `stretch` (the number of a file) and `position` (in that file).
         """
-        tasks = ((self.catalog, self.first, self.folder, number, file) for number, file in enumerate(self.files))
-        spans, sizes = self.catalog.spans(), [file.size for file in self.files]
+        stretches: list[StoredFile | FirstRows] = [*self.files, *self.first_rows]
+        tasks = ((self.catalog, self.first, self.folder, number, one) for number, one in enumerate(stretches))
+        spans, sizes = self.catalog.spans(), [one.size for one in stretches]
         with exchange.partition(f"Reading {self.name}", _send_uses, tasks, sizes, len(spans)) as (_, filled):
             pieces = {partition.number: partition.divided(exchange.task_bytes) for partition in filled}
             yield [(span, pieces.get(number, [])) for number, span in enumerate(spans)]
 
 
-def _send_uses(task: tuple[Catalog, int, Folder, int, StoredFile], send: Send) -> None:
-    catalog, first, folder, number, file = task
-    table = folder.read_table(file)
+def _send_uses(task: tuple[Catalog, int, Folder, int, StoredFile | FirstRows], send: Send) -> None:
+    catalog, first, folder, number, stretch = task
+    table = stretch.selection() if isinstance(stretch, FirstRows) else folder.read_table(stretch)
     documents = first + table["document"].to_numpy()
     columns = {
         "document": documents,

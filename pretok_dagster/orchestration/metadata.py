@@ -20,6 +20,7 @@ from pretok_dagster.store.output_manifests import (
     RawManifest,
     RecordsManifest,
     TokenizerManifest,
+    branches_of,
 )
 from pretok_dagster.store.shards import ShardUse
 
@@ -100,6 +101,8 @@ def _origins(store: Folder, manifest: Manifest) -> Metadata:
     origins = {"tokenizer": printable(tokenizer_used(store, manifest).details.tokenizer.name)}
     if phases := phases_before(store, manifest):
         origins["after"] = ", ".join(map(pinned, phases))
+    if branches := branches_of(manifest):
+        origins["branches_after"] = "; ".join(map(str, branches))
     return origins
 
 

@@ -8,7 +8,7 @@ from pydantic_core import ErrorDetails
 
 from pretok_dagster.core.safe_text import printable, quote, redact
 from pretok_dagster.recipe.fields import Misfit, suggest
-from pretok_dagster.recipe.mixtures import Mixture
+from pretok_dagster.recipe.mixtures import Mixture, Phase
 from pretok_dagster.recipe.model import ExecutorOptions, Recipe, TokenizerOptions
 from pretok_dagster.recipe.sources.base import Hub
 from pretok_dagster.recipe.sources.pairs import Eval
@@ -59,6 +59,8 @@ def explain(fault: ErrorDetails, text: YamlText) -> tuple[int, str]:
         model, place = SOURCE_MODELS[str(place[2])], place[:2] + place[3:]
     if len(place) == 4 and place[2] == "hub":
         model = Hub
+    if len(place) == 5 and place[2] == "after":
+        model = Phase
     if isinstance(cause := fault.get("ctx", {}).get("error"), Misfit):
         place += cause.place
     if fault["type"] == "union_tag_invalid":

@@ -56,8 +56,9 @@ def with_inherited_keys(mixtures: Mixtures, name: str) -> Mixture:
     mixture, original = mixtures[name], original_of(mixtures, name)
     if original == name:
         return _curated_like(mixture, [mixtures[original_of(mixtures, phase)] for phase in mixture.phases])
-    if mixture.named_versions:
-        raise Misfit(f"its documents are those of {original!r}; name the version there", "mixtures", name, "after")
+    if mixture.named_versions or mixture.rows_seen:
+        what = "version" if mixture.named_versions else "rows"
+        raise Misfit(f"its documents are those of {original!r}; name the {what} there", "mixtures", name, "after")
     own, its = ({original_of(mixtures, phase) for phase in _earlier_phases(mixtures, one)} for one in (name, original))
     if own and own != its:
         phases = some_of(list(map(repr, sorted(its)))) if its else "no other mixture"

@@ -9,7 +9,17 @@ from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model
 
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.core.schema import TOKEN_COLUMNS
-from pretok_dagster.recipe.fields import Length, Misfit, Section, Share, Text, TokenCount, as_list, suggest
+from pretok_dagster.recipe.fields import (
+    Length,
+    Misfit,
+    Section,
+    Share,
+    Text,
+    TokenCount,
+    as_list,
+    shorthand_for,
+    suggest,
+)
 from pretok_dagster.recipe.formats import ExportFormat
 
 Layout = Literal["unpadded", "padded", "packed", "concat"]
@@ -32,6 +42,33 @@ class Member(NamedTuple):
     weight: float | None
 
 
+class Phase(Section):
+    """An entry of `after`."""
+
+    mixture: Text
+    """The earlier mixture: `main`, `main@5fa4c7ab` or `main@latest`."""
+    rows: int | None = Field(None, ge=0)
+    """How many rows of its `train` the model saw. Only the documents that have a token in those count as used.
+    Default: all."""
+
+    @property
+    def name(self) -> str:
+        return self.mixture.partition("@")[0]
+
+    @field_validator("mixture")
+    @classmethod
+    def _version(cls, written: str) -> str:
+        if not re.fullmatch(rf"[^@]+(@({LATEST}|[0-9a-f]{{4,16}}|[0-9a-f]{{16}}-[0-9a-f]{{0,8}}))?", written):
+            raise ValueError(f"after `@`, write `{LATEST}` or the start of a version that `pretok versions` lists")
+        return written
+
+
+Phases = Annotated[
+    list[Annotated[Phase, BeforeValidator(shorthand_for("mixture"))]],
+    BeforeValidator(as_list, json_schema_input_type=str | Phase | list[str | Phase]),
+]
+
+
 class Mixture(Section):
     """Documents of several sources, selected, shuffled and laid out in rows."""
 
@@ -48,11 +85,12 @@ class Mixture(Section):
     max_repeats: Passes | dict[Text, Passes] | None = None
     """The most passes over a member; needing more is an error. One number holds for all, and a mapping such as
     `{code: 4}` for those that it names. Default: 1, or no cap under `all_exhausted`."""
-    after: Names = []
+    after: Phases = []
     """Mixtures that the model has already seen. This one takes the documents that they left before it repeats any,
     and their passes count toward `max_repeats`. It inherits their hold-outs, and holds out nothing they trained on.
     It also inherits `dedup` and `decontaminate`, unless it sets them. With `main`, a build stops if that mixture's
-    documents have changed. `main@5fa4c7ab` names a version, and `main@latest` follows every change."""
+    documents have changed. `main@5fa4c7ab` names a version, and `main@latest` follows every change.
+    `{mixture: main, rows: 51200}` branches off after that many rows."""
     temperature: float | None = Field(None, gt=0)
     """With a list of sources: gives them weights in proportion to size^(1/T). Above 1 it favours the small ones."""
     shuffle: bool = True
@@ -113,7 +151,12 @@ class Mixture(Section):
     @property
     def phases(self) -> dict[str, str | None]:
         """The mixtures under `after`, each with what follows its `@`."""
-        return {name: version or None for name, _, version in (written.partition("@") for written in self.after)}
+        return {phase.name: phase.mixture.partition("@")[2] or None for phase in self.after}
+
+    @property
+    def rows_seen(self) -> dict[str, int]:
+        """For the mixtures under `after` of which the model saw only the first rows: how many."""
+        return {phase.name: phase.rows for phase in self.after if phase.rows is not None}
 
     @property
     def named_versions(self) -> dict[str, str]:
@@ -122,7 +165,8 @@ class Mixture(Section):
     def settings(self, *without: str) -> dict[str, Any]:
         """With no versions in `after`: the keys of a step's inputs say which it was built on."""
         settings = super().settings(*without)
-        return settings | {"after": list(self.phases)} if "after" in settings else settings
+        after = [one.name if one.rows is None else {"mixture": one.name, "rows": one.rows} for one in self.after]
+        return settings | {"after": after} if "after" in settings else settings
 
     @property
     def has_weights(self) -> bool:
@@ -172,13 +216,8 @@ class Mixture(Section):
 
     @field_validator("after")
     @classmethod
-    def _versions(cls, phases: list[str]) -> list[str]:
-        for written in phases:
-            if not re.fullmatch(rf"[^@]+(@({LATEST}|[0-9a-f]{{4,16}}|[0-9a-f]{{16}}-[0-9a-f]{{0,8}}))?", written):
-                raise Misfit(
-                    f"after `@`, write `{LATEST}` or the start of a version that `pretok versions` lists", written
-                )
-        cls._once_each([written.partition("@")[0] for written in phases])
+    def _each_phase_once(cls, phases: list[Phase]) -> list[Phase]:
+        cls._once_each([phase.name for phase in phases])
         return phases
 
     @field_validator("columns", "decontaminate", "exports")

@@ -9,7 +9,7 @@ from pretok_dagster.core.safe_text import public_url
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.mixture_links import INHERITED
 from pretok_dagster.store.manifest import Manifest
-from pretok_dagster.store.output_manifests import RawManifest, RowsManifest, TokenizerManifest
+from pretok_dagster.store.output_manifests import RawManifest, RowsManifest, TokenizerManifest, branches_of
 from pretok_dagster.store.versions import TOKENIZER, lineage
 from pretok_dagster.tokenizing.shielding import map_strings
 
@@ -39,10 +39,11 @@ def card(store: Folder, manifest: Manifest) -> str:
         f"| {name} | {split.rows:,} | {split.documents:,} | {split.tokens:,} | {split.trained_tokens:,} |\n"
         for name, split in manifest.splits.items()
     )
+    after = "".join(f"It comes after {branch}.\n\n" for branch in branches_of(manifest))
     return (
         f"{_front_matter(manifest)}# {manifest.name}\n\n"
         f"The {manifest.kind} `{manifest.name}` of the pretok recipe `{manifest.recipe}`, "
-        f"version `{manifest.version}`. `manifest.json` has its checksums and its ledger.\n\n"
+        f"version `{manifest.version}`. `manifest.json` has its checksums and its ledger.\n\n{after}"
         f"| Split | Rows | Documents | Tokens | Trained tokens |\n|---|--:|--:|--:|--:|\n{rows}\n"
         f"## Recipe\n\n{_block(_recipe(made_from, tokenizer), _RecipeDumper)}\n"
         f"## Tokenizer\n\n{_block({**facts, **tokenizer.origin})}\n"

@@ -24,7 +24,7 @@ from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.identities import PROMPTS_UNMARKED
 from pretok_dagster.steps import checks
-from pretok_dagster.steps.phases import PhaseStep, phases_behind, require_same_documents, selected_by
+from pretok_dagster.steps.phases import PhaseStep, branch_from, phases_behind, require_same_documents, selected_by
 from pretok_dagster.steps.rereading import find_overlaps, sign, sign_phase
 from pretok_dagster.steps.step import Inputs
 from pretok_dagster.steps.workspace import Workspace
@@ -157,10 +157,12 @@ def curate(
     near = NearFinder(sign(workspace, sources), mixture.similarity) if mixture.dedup == "near" else None
     signatures = [near.signatures] if near else []
 
-    sides, tallies = None, Tallies(folder)
-    if earlier := phases_behind(workspace.store, [inputs[name] for name in mixture.phases]):
-        phases = [selected_by(workspace, phase, exchange) for phase in earlier]
-        signed = [(phase, sign_phase(workspace, made)) for phase, made in zip(phases, earlier, strict=True) if near]
+    sides, tallies, branches = None, Tallies(folder), []
+    if earlier := phases_behind(workspace.store, mixture, inputs):
+        phases = [selected_by(workspace, manifest, exchange, rows) for manifest, rows in earlier]
+        both = list(zip(earlier, phases, strict=True))
+        branches = [branch_from(one, phase, exchange) for one, phase in both if one.rows]
+        signed = [(phase, sign_phase(workspace, one.manifest)) for one, phase in both if near]
         signatures += [its for _, its in signed]
         with near_copies_in(signed, catalog, near, exchange) if near else nullcontext({}) as copies:
             sides, tallies = look_back(catalog, kinds_of(sources), exchange, phases, copies, folder)
@@ -174,6 +176,7 @@ def curate(
         signatures=sorted({path for some in signatures for path in some.folders.values()}),
         signed=near.signatures.folders if near else {},
         levels=list(tallies.levels),
+        branches=branches,
     )
     return Curated(drops, tallies, ledger, details, warnings)
 

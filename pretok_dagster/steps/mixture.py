@@ -45,7 +45,7 @@ from pretok_dagster.steps.step import Inputs
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built, Check, Manifest
-from pretok_dagster.store.output_manifests import Histograms, MixtureDetails
+from pretok_dagster.store.output_manifests import CuratedManifest, Histograms, MixtureDetails
 from pretok_dagster.store.versions import needs_curation
 
 _METHOD = 2
@@ -179,6 +179,7 @@ class MixtureStep(PhaseStep):
                 members=member_shares(options, choice, in_train, unused),
                 lengths=Histograms(edges=edges, counts=counts),
                 replies=written.replies.stored(),
+                branches=inputs[self._curated.name].of_kind(CuratedManifest).details.branches if self._curated else [],
             ),
             files=[*written.files, *left_out, *(one.file for order in orders.values() for one in order.stretches)],
         )

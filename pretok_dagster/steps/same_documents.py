@@ -40,7 +40,7 @@ class SameDocumentsStep(MixtureStep):
             for name in self._tokenized_otherwise(inputs)
             if any(one.ledger.notes[DOCUMENTS_CUT] for one in (inputs[name], input_of(workspace.store, original, name)))
         ]
-        details = built.details.model_copy(update={"members": members})
+        details = built.details.model_copy(update={"members": members, "branches": original.details.branches})
         return built.model_copy(update={"details": details, "warnings": [*built.warnings, *warnings]})
 
     def _choose(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pretok_dagster.core.output_names import plain_name
+from pretok_dagster.core.safe_text import counted
 from pretok_dagster.core.tokenizer import Tokenizer
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.store.manifest import MANIFEST, Details, Manifest, StepKind, Stored
@@ -96,6 +97,25 @@ class EvalManifest(RowsManifest, SourceManifest):
     details: EvalDetails = EvalDetails()
 
 
+class Branch(Stored):
+    """An earlier phase of which only the first `rows` count. `documents` have a token in those, and count as used.
+
+    `unseen_tokens` are the other tokens of those documents.
+    """
+
+    name: str
+    version: str
+    rows: int
+    documents: int
+    unseen_tokens: int
+
+    def __str__(self) -> str:
+        return (
+            f"the first {counted(self.rows, 'row')} of {self.name}@{self.version[:8]}, which began "
+            f"{counted(self.documents, 'document')} and left {self.unseen_tokens:,} of their tokens unseen"
+        )
+
+
 class CuratedDetails(Details):
     """The folders of the store in which its decontamination and its search for near duplicates looked."""
 
@@ -105,6 +125,7 @@ class CuratedDetails(Details):
     """Of those, the folder of each of its own sources."""
     levels: list[int] = [0]
     """Every number of times that earlier phases took a document."""
+    branches: list[Branch] = []
 
 
 class CuratedManifest(Manifest):
@@ -159,6 +180,7 @@ class MixtureDetails(RowsDetails):
     members: list[MemberShare] = []
     lengths: Histograms = Histograms()
     replies: Replies | None = None
+    branches: list[Branch] = []
 
 
 class MixtureManifest(RowsManifest):
@@ -216,6 +238,11 @@ def records_of(manifest: Manifest) -> list[RecordsUse]:
 def shards_of(manifest: Manifest) -> list[ShardUse]:
     """In file order. Only sources and evals have some."""
     return manifest.details.shards if isinstance(manifest, SourceManifest) else []
+
+
+def branches_of(manifest: Manifest) -> list[Branch]:
+    """The earlier phases of a mixture of which only the first rows count."""
+    return manifest.details.branches if isinstance(manifest, MixtureManifest) else []
 
 
 def tokenizer_of(manifest: Manifest) -> Tokenizer:
