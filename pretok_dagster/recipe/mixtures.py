@@ -92,7 +92,7 @@ class Mixture(Section):
     documents have changed. `main@5fa4c7ab` names a version, and `main@latest` follows every change.
     `{mixture: main, rows: 51200}` branches off after that many rows."""
     temperature: float | None = Field(None, gt=0)
-    """With a list of sources: gives them weights in proportion to size^(1/T). Above 1 it favours the small ones."""
+    """With a list of two or more: gives them weights in proportion to size^(1/T). Above 1 it favours small ones."""
     shuffle: bool = True
     """Whether to shuffle all the documents together. `false` keeps source, file and line order."""
     seed: int = Field(0, ge=0)

@@ -51,7 +51,7 @@ class HalfReader:
     def refuse_turns(self, text: str) -> None:
         """A template that prints such text means it."""
         try:
-            has_turns = not self.template and turns_in_text(text, self._field, ROLES)
+            has_turns = not self.template and bool(turns_in_text(text, self._field, ROLES))
         except BadRow:  # They are turns, but not valid JSON.
             has_turns = True
         if has_turns:
