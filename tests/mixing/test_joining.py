@@ -39,9 +39,10 @@ def test_own_files(project):
 
 def test_public_files(project):
     project.recipe["tokenizer"] = SMOL
+    ids = {"kind": "pretokenized", "check_ids": False}  # Another tokenizer made them, and only their types matter here.
     project.recipe["sources"] = {
-        "wide": {"kind": "pretokenized", "files": str(public_data("pretokenized") / "*largelist.parquet")},
-        "narrow": {"kind": "pretokenized", "files": str(public_data("pretokenized") / "*sequence.parquet")},
+        "wide": {**ids, "files": str(public_data("pretokenized") / "*largelist.parquet")},
+        "narrow": {**ids, "files": str(public_data("pretokenized") / "*sequence.parquet")},
         "chats": {"kind": "chat", "files": str(public_data("messages")), "allow_unprinted": ["tools"]},
     }
     assert_every_order_joins(project, rows=2018)
