@@ -320,7 +320,7 @@ def test_llamafactorys_pretraining_has_the_templates_eos_and_the_cut(project):
     settings = {"stage": "pt", "packing": False, "cutoff_len": 3, "template": "chatml"}
     llamafactory(project, ["abcde", "f"], {"columns": {"prompt": "text"}}, **settings)
     assert sorted(ids(project)) == [[*b"abc"], [*b"f", 260]]
-    assert "Not carried over" not in project.said
+    assert "`template" not in project.said
 
 
 def test_llamafactorys_pretraining_lists_another_templates_eos_and_its_joining(project):

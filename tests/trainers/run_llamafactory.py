@@ -13,6 +13,7 @@ sys.modules["torchaudio"].__spec__ = ModuleSpec("torchaudio", None)
 
 from llamafactory.train.tuner import run_exp  # noqa: E402
 
-for path in sys.argv[1:]:
-    with open(path) as file:
-        run_exp(yaml.safe_load(file))
+if __name__ == "__main__":
+    for path in sys.argv[1:]:
+        with open(path) as file:
+            run_exp(yaml.safe_load(file))

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from pretok_dagster import open_output
-from tests.project import rows_of
+from tests.project import BOS, rows_of
 from tests.support import SMOL
 from tests.trainers.manual import adopt_recipe, blocks, save_tiny_model, stored_tokenizer
 
@@ -190,3 +190,29 @@ def test_tools_reasoning_and_template_variables_reach_the_stock_trainer(project,
         assert theirs["prompt_ids"] + moved == ours["prompt_ids"]
         for side in ("chosen_ids", "rejected_ids"):
             assert theirs[side][:-1] == moved + ours[side]
+
+
+@pytest.mark.parametrize("more", [{}, {"name": "Ann"}], ids=["plain turns", "turns as JSON"])
+def test_the_orpo_trainer_trains_on_turns_and_makes_our_ids(project, tmp_path, more):
+    from datasets import load_dataset
+    from trl.experimental.orpo import ORPOConfig, ORPOTrainer
+
+    replies = {"chosen": as_turn("assistant", "42"), "rejected": as_turn("assistant", "No")}
+    pairs = [{"prompt": [{"role": "user", "content": f"{n}?", **more}], **replies} for n in NUMBERS]
+    project.recipe["tokenizer"] = {"name": "bytes", "eos_token": "<|end|>"}
+    project.source("pairs", pairs, "preference")
+    project.mixture("orpo", "pairs", exports=["trl"])
+    built = project.build()
+    tokenizer = stored_tokenizer(built)
+    trainer = ORPOTrainer(
+        save_tiny_model(tmp_path / "model", tokenizer),
+        args=ORPOConfig(str(tmp_path / "run"), **_QUICK),
+        train_dataset=load_dataset(built["orpo.trl"].path, split="train"),
+        processing_class=tokenizer,
+    )
+    trainer.train()
+    assert sum(math.isfinite(step["loss"]) for step in steps_of(trainer)) == 2
+    # It puts BOS first, whatever the template does.
+    for side in ("chosen", "rejected"):
+        ours = [[[BOS, *row["prompt_ids"], *row[f"{side}_ids"]]] for row in rows_of(built["orpo"])]
+        assert ids_of(trainer.train_dataset, f"{side}_input_ids") == sorted(ours)

@@ -2,7 +2,7 @@
 .PHONY: test-trainers
 QUIETLY := install --quiet --disable-pip-version-check
 
-test-trainers: .venv-trainers/.ready .venv-datasets3/.ready .venv-llamafactory/.ready
+test-trainers: .venv-trainers/.ready .venv-datasets3/.ready .venv-llamafactory/.ready .venv-axolotl/.ready
 	.venv-trainers/bin/pytest -m trainers tests/trainers
 
 # torch goes first and alone, so that no other package chooses its build. The CPU build is enough.
@@ -23,4 +23,11 @@ test-trainers: .venv-trainers/.ready .venv-datasets3/.ready .venv-llamafactory/.
 	$(PYTHON) -m venv .venv-llamafactory
 	.venv-llamafactory/bin/pip $(QUIETLY) $$(grep '^torch==' tests/trainers/requirements.txt)
 	.venv-llamafactory/bin/pip $(QUIETLY) --no-deps --requirement $<
+	touch $@
+
+# axolotl asks for Python 3.12, but its loaders run on 3.11 too.
+.venv-axolotl/.ready: tests/trainers/axolotl.txt
+	$(PYTHON) -m venv .venv-axolotl
+	.venv-axolotl/bin/pip $(QUIETLY) $$(grep '^torch==' tests/trainers/requirements.txt)
+	.venv-axolotl/bin/pip $(QUIETLY) --no-deps --ignore-requires-python --requirement $<
 	touch $@

@@ -17,8 +17,12 @@ _INFO = "dataset_info.json"
 _CHATML_TOKENS = ["<|im_end|>", "<|im_start|>"]
 """In the order in which its template adds them, after the config's own. The first becomes EOS."""
 _JOINED_TEXTS = (
-    "pretok joins all the texts after its shuffle. LLaMA-Factory joins each batch, drops what is left over, and puts "
-    "BOS, if the tokenizer adds one, over each row's first token and not before each text."
+    "pretok joins all the texts after its shuffle. LLaMA-Factory joins each batch, and drops what is left over. With "
+    "the tokenizer's `add_bos_token` it writes BOS over each row's first token, and it puts none before a text."
+)
+_SINGLE_TEXTS = (
+    "A text starts with BOS if the tokenizer adds one. LLaMA-Factory goes by the tokenizer's `add_bos_token` alone: "
+    "where that is not set, `bos: false` on the sources gives its ids."
 )
 _NOT_CARRIED = {
     "split_special_tokens": "Set `special_token_text: plain` on the sources. A template's own tokens stay whole.",
@@ -153,8 +157,7 @@ def _mixture(config: Settings, positions: dict[str, int], conversion: Conversion
     mixture["sequence_len"] = _cutoff_len(config)
     if config.text("stage") == "pt":
         mixture["layout"] = "unpadded" if config.get("packing") is False else "concat"
-        if mixture["layout"] == "concat":
-            conversion.leave(config, "stage", _JOINED_TEXTS)
+        conversion.leave(config, "stage", _JOINED_TEXTS if mixture["layout"] == "concat" else _SINGLE_TEXTS)
     else:
         mixture["overlong"] = "truncate"
         why = "It is `sequence_len`. pretok cuts a longer record at its end, and never shortens its prompt."
