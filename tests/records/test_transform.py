@@ -208,6 +208,7 @@ def test_an_exception_names_the_line_and_the_users_frames_and_obeys_on_bad_row(p
         project.build(sizes=TINY)
 
 
+@pytest.mark.slow
 def test_too_many_failures_are_tried_again_but_only_their_blocks(project):
     code = """
     import subprocess
@@ -227,6 +228,7 @@ def test_too_many_failures_are_tried_again_but_only_their_blocks(project):
     assert records[0] not in calls(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "options", "error", "said"),
     [

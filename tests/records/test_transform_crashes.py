@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from tests.storage.servers import wait_until
 
 from tests.records.transforming import source
+from tests.storage.servers import wait_until
 
 pytestmark = pytest.mark.slow
 

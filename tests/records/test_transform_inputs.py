@@ -10,6 +10,7 @@ import pytest
 from pretok_dagster import RecipeError
 from pretok_dagster.steps.transforming import input_files
 from pretok_dagster.steps.workspace import Workspace
+from tests.executor.dask_cluster import DaskCluster
 from tests.project import TINY, Project, snapshot
 from tests.records.transforming import calls, planned, source, texts, write
 
@@ -133,7 +134,11 @@ def test_each_change_reaches_the_rows(reader):
 @pytest.mark.slow
 def test_a_project_that_moves_has_nothing_to_do(reader, tmp_path, monkeypatch):
     put(tmp_path / "stays.txt", "")
-    write(reader.project, "clean.py", READS_ALL + f"open({str(tmp_path / 'stays.txt')!r})")
+    write(
+        reader.project,
+        "clean.py",
+        READS_ALL + f"open({str(tmp_path / 'stays.txt')!r}), __import__('shutil').which('cat')",
+    )
     texts(reader.project)
     (tmp_path / "deeper").mkdir()
     top = reader.top.rename(tmp_path / "deeper/moved")
@@ -153,6 +158,8 @@ def test_what_it_writes_and_what_a_library_reads_for_itself_are_no_inputs(projec
     code = """
     import json, sqlite3, tempfile, wordlib
     HERE = Path(__file__).parent
+    LOG = HERE / "others.txt"
+    def other(record): LOG.open("a").write("of another source")
     def clean(record):
         note(list(HERE.iterdir()) and wordlib.use())
         seen = json.loads((HERE / "seen.json").read_text()) if (HERE / "seen.json").exists() else []
@@ -164,8 +171,12 @@ def test_what_it_writes_and_what_a_library_reads_for_itself_are_no_inputs(projec
     """
     source(project, ["a"], code)
     put(project.folder / "output/checkpoint", "1")
+    put(project.folder / "others.txt", "1")
     assert (texts(project), project.warnings) == (["a$"], [])
-    for path in (home / "state", *(project.folder / name for name in ("seen.json", "log.db", "output/checkpoint"))):
+    for path in (
+        home / "state",
+        *(project.folder / name for name in ("seen.json", "log.db", "output/checkpoint", "others.txt")),
+    ):
         path.write_text("2")
     calls(project)
     monkeypatch.setenv("LEVEL", "2")
@@ -273,3 +284,37 @@ def test_a_listed_path_must_be_there(project):
     source(project, ["a"], "def clean(record): return record", transform_files="list")
     with pytest.raises(RecipeError, match=r"The transform of 'web': there is no file at .*/list\. Paths in"):
         project.build()
+
+
+@pytest.mark.slow
+def test_settings_that_a_library_puts_into_the_environment_count_by_their_file(project):
+    code = "import os, dotenv\ndotenv.load_dotenv()\ndef clean(r): return {'text': open(os.environ['LIST']).read()}"
+    source(project, ["x"], code)
+    for letter in "ab":
+        put(project.folder / f"{letter}.txt", letter)
+        put(project.folder / ".env", f"LIST={project.folder / letter}.txt")
+        assert texts(project) == [f"{letter}$"]
+        assert is_up_to_date(project)
+
+
+@pytest.mark.cluster
+def test_a_dask_worker_reads_again_what_has_changed_and_must_have_the_builds_variables(project, tmp_path, monkeypatch):
+    code = """
+    import os, sys
+    sys.path.insert(0, str(Path(__file__).parent / "more"))
+    import helper
+    WORD = (Path(__file__).parent / "word.txt").read_text()
+    def clean(record): return {"text": WORD + helper.WORD + os.environ.get("END", "")}
+    """
+    source(project, ["x"], code)
+    with DaskCluster(tmp_path / "dask") as dask:
+        project.recipe["executor"] = {"dask": dask.address}
+        dask.add_workers(1, threads=2)
+        for word, helpers in ("aa", "ba", "bb"):
+            put(project.folder / "word.txt", word)
+            put(project.folder / "more/helper.py", f"WORD = {helpers!r}")
+            assert (texts(project), project.warnings) == ([f"{word}{helpers}$"], [])
+            assert is_up_to_date(project)
+        monkeypatch.setenv("END", "!")
+        with pytest.raises(RecipeError, match=r"the variable END .* is not the same here as on a Dask worker"):
+            texts(project)

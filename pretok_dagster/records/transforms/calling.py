@@ -63,7 +63,6 @@ class Transform:
     def read(
         cls, options: Source, recipe_folder: Path, outputs: Sequence[Path] = (), data: Sequence[Path] = ()
     ) -> Transform:
-        project = Project(recipe_folder, outputs, data)
         code = [Code.read(recipe_folder, written.rpartition(":")[0]) for written in options.transform]
         functions = [
             [one.entry, written.rpartition(":")[2], one.checksums]
@@ -75,10 +74,9 @@ class Transform:
         )
         named = re.findall(r"\$\{(\w+)", json.dumps(options.settings().get("transform_args")))
         variables = {name: os.environ[name] for name in named if name in os.environ}
+        project = Project(recipe_folder, outputs, data, variables)
         listed = listed_inputs(Present(project), options.transform_files, "transform_files")
-        return cls(
-            options, Program(key[:16], project, code, list(strings_in(options.transform_args)), variables, listed)
-        )
+        return cls(options, Program(key[:16], project, code, list(strings_in(options.transform_args)), listed))
 
     @property
     def key(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby, islice
@@ -31,9 +32,12 @@ def modules_in(tree: ast.Module) -> set[str]:
 
 
 def mentions_in(tree: ast.Module) -> Iterator[Mention]:
-    """Its string literals. Those that `/` or `os.path.join` put side by side come as one."""
+    """Its string literals, but for where it writes. Those that `/` or `join` put side by side come as one."""
     joined: set[ast.AST] = set()
+    outputs = _outputs(tree)
     for node in ast.walk(tree):
+        if node in outputs:
+            continue
         if node not in joined:
             for is_text, run in groupby(_path_parts(node, joined), lambda part: _text_of(part) is not None):
                 if is_text:
@@ -42,7 +46,7 @@ def mentions_in(tree: ast.Module) -> Iterator[Mention]:
             isinstance(node, ast.Call) and _called(node) not in _TAKE_A_KEY
         )
         for child in ast.iter_child_nodes(node):
-            if child not in joined and (text := _text_of(child)):
+            if child not in joined and child not in outputs and (text := _text_of(child)):
                 yield Mention(text, takes_path or "/" in text)
 
 
@@ -62,7 +66,7 @@ def paths_of(mention: Mention, starts: list[Path], project: Project) -> Iterator
     for spelling in {text, text.lstrip("/")} - {""}:
         for start in starts:
             joined = os.path.join(start, spelling)
-            if os.path.isfile(joined) or (spelling == text and text.endswith(_READ_BY_COMPILED_CODE)):
+            if os.path.isfile(joined) or (spelling == text and os.path.splitext(text)[1] in _READ_BY_COMPILED_CODE):
                 yield project.absolute(joined)
             elif mention.may_be_folder and os.path.isdir(joined):
                 yield from _below(project.absolute(joined), project)
@@ -80,6 +84,24 @@ def _below(folder: Path, project: Project) -> list[Path]:
             if len(paths := list(islice(project.walk(folder), _MOST_IN_A_FOLDER + 2))) <= _MOST_IN_A_FOLDER + 1:
                 return paths
     return []
+
+
+def _outputs(tree: ast.Module) -> set[ast.AST]:
+    """The expressions of the paths that it plainly writes. One function's log is no input of the file's others."""
+    targets: list[ast.AST] = []
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        opens = _called(call) == "open" and any(re.fullmatch("[wax][bt+]*", _text_of(one) or "") for one in arguments)
+        if opens or _called(call) in ("FileHandler", "basicConfig"):
+            targets += [*arguments, call.func]
+        elif _called(call) in ("write_text", "write_bytes"):
+            targets.append(call.func)
+    paths = (target.value if isinstance(target, ast.Attribute) else target for target in targets)
+    names = {path.id for path in paths if isinstance(path, ast.Name)}
+    for node in tree.body:
+        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", None) in names:
+            targets.append(node.value)
+    return {node for target in targets for node in ast.walk(target)}
 
 
 def _path_parts(node: ast.AST, joined: set[ast.AST]) -> list[ast.AST]:

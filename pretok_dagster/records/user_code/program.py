@@ -18,14 +18,13 @@ from pretok_dagster.store.input_list import FILE, FOLDER, InputList
 class Program:
     """It travels to workers. `key` stands for the code and its arguments, and `listed` has inputs that the user named.
 
-    `arguments` has the strings among the arguments, and `variables` the values that were filled into them.
+    `arguments` has the strings among the arguments.
     """
 
     key: str
     project: Project
     code: list[Code] = field(repr=False)
     arguments: list[str] = field(repr=False)
-    variables: dict[str, str] = field(repr=False)
     listed: InputList = field(repr=False)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -15,11 +15,15 @@ SHORTEST_SECRET = 4
 
 @dataclass(frozen=True)
 class Project:
-    """`folder` is the recipe's. `outputs` has what pretok itself writes, and `data` what the sources read."""
+    """`folder` is the recipe's. `outputs` has what pretok itself writes, and `data` what the sources read.
+
+    `variables` has those that were filled into the code's arguments. A Dask worker may not have them.
+    """
 
     folder: Path
     outputs: Sequence[Path] = ()
     data: Sequence[Path] = ()
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def absolute(self, path: str, start: Path | None = None) -> Path:
         """As the system would find it. Links stay, since one may be pointed elsewhere, unless `..` leaves them."""
@@ -34,7 +38,10 @@ class Project:
         return escaped(os.path.relpath(path, start))
 
     def path_of(self, name: str, variables: Mapping[str, str]) -> Path:
-        filled = re.sub(r"\$\{(\w+)\}", lambda found: escaped(variables.get(found[1], found[0])), name)
+        def value(found: re.Match[str]) -> str:
+            return escaped(self.variables.get(found[1]) or variables.get(found[1], found[0]))
+
+        filled = re.sub(r"\$\{(\w+)\}", value, name)
         return self.absolute(unquote(filled, errors="surrogateescape"), self.folder)
 
     def is_output(self, path: Path) -> bool:

@@ -50,7 +50,7 @@ class Watch:
         self.project = program.project
         self.modules: set[str] = set()
         """The files of the user's modules that came from `sys.path`."""
-        self._program, listed = program, program.listed.states
+        listed = program.listed.states
         self._shipped = {code.root / path for code in program.code for path in code.modules}
         self._present = self.present()
         self._states: dict[tuple[str, str | Path], State] = {}
@@ -76,7 +76,7 @@ class Watch:
     def variables(self) -> dict[str, str]:
         """The values of those in its arguments and of those that it has read, which must never be stored."""
         read = (str(name) for kind, name in self._states.copy() if kind == VARIABLE)
-        return {name: os.environ[name] for name in read if name in os.environ} | self._program.variables
+        return {name: os.environ[name] for name in read if name in os.environ} | {**self.project.variables}
 
     def note_path(self, kind: str, path: Path, is_opened: bool) -> None:
         """A path that is only named or asked about may as well be one that compiled code goes on to write."""
@@ -127,7 +127,10 @@ class Watch:
 
     def report(self) -> Report:
         self._note_vendored_libraries()
-        variables = sorted(self.variables.items(), key=lambda variable: -len(variable[1]))
+        # The coordinator could not fill in a value that the code itself has set.
+        given = {**_at_start()[0], **self.project.variables}
+        variables = [(name, value) for name, value in self.variables.items() if given.get(name) == value]
+        variables.sort(key=lambda variable: -len(variable[1]))
         texts = [*self._texts, *(value for _, value in variables)]
         spelled = {Path(os.path.expanduser(text)) for text in texts if text.startswith(("/", "~/"))} - {Path("/")}
         states, moving = {}, set()
@@ -174,11 +177,14 @@ class Watch:
     def _names(self, path: Path, spelled: set[Path], variables: list[tuple[str, str]]) -> list[str]:
         """A path that the code spells in full stays where it is when the project moves. Any other moves along.
 
-        Below a spelled folder that holds the project, either may be meant.
+        Below a spelled folder that holds the project, either may be meant. A path such as `/usr/share/dict/words`, which
+        has only the root in common with the project, stays too.
         """
         anchors = spelled.intersection([path, *path.parents])
-        names = [escaped(str(path))] if anchors else []
-        if all(map(self.project.folder.is_relative_to, anchors)):
+        folder = self.project.folder
+        is_far = len(folder.parts) > 2 and path.parts[:2] not in (folder.parts[:2], folder.resolve().parts[:2])
+        names = [escaped(str(path))] if anchors or is_far else []
+        if not is_far and all(map(folder.is_relative_to, anchors)):
             names.append(self.project.name_of(path))
         for variable, value in variables:
             if len(value) >= SHORTEST_SECRET:
