@@ -318,3 +318,33 @@ def test_a_dask_worker_reads_again_what_has_changed_and_must_have_the_builds_var
         monkeypatch.setenv("END", "!")
         with pytest.raises(RecipeError, match=r"the variable END .* is not the same here as on a Dask worker"):
             texts(project)
+
+
+@pytest.mark.slow
+def test_a_named_file_that_another_program_writes_leaves_nothing_to_do(project):
+    code = """
+    import subprocess
+    def clean(record):
+        subprocess.run(["tee", "-a", "tally.txt"], input=b"1", capture_output=True, cwd=Path(__file__).parent)
+        return record
+    """
+    source(project, ["a"], code)
+    put(project.folder / "tally.txt", "")
+    assert texts(project) == ["a$"]
+    assert ["tally.txt changed as it ran" in warning for warning in project.warnings] == [True]
+    assert is_up_to_date(project)
+
+
+@pytest.mark.slow
+def test_with_a_file_for_each_record_a_list_holds_only_its_own(project):
+    source(project, [], "def clean(r): return {'text': (Path(__file__).parent / r['text']).read_text()}")
+    for part in "01":
+        names = [f"pages/{part}-{number}" for number in range(1100)]
+        project.write(f"web/{part}.jsonl", names)
+        for name in names:
+            put(project.folder / name, "a")
+    project.build()
+    for part in "01":
+        put(project.folder / f"pages/{part}-7", "b")
+        assert [entry.name for entry in planned(project)["web.records"].to_transform] == [f"web/{part}.jsonl"]
+        put(project.folder / f"pages/{part}-7", "a")

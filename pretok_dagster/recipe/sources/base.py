@@ -135,8 +135,8 @@ class Source(Section):
     transform_args: dict[Text, Any] = Field({}, repr=False)
     """Keyword arguments for `transform`. Each function gets those that it has parameters for."""
     transform_files: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
-    """Local files or folders that `transform` reads, such as a list of words or a model. When one changes, the source
-    is transformed again."""
+    """Local files or folders that `transform` reads where pretok cannot see it, as through another program. When one
+    changes, the source is transformed again."""
     keep_fields: FieldsByName = {}
     """Fields to carry along, for a mixture's `columns`: a list, or a mapping from new names to fields. They are text
     unless `field_types` says otherwise."""

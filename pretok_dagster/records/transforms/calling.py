@@ -17,10 +17,11 @@ from pretok_dagster.core.errors import BadRow, Drop, Dropped, RecipeError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.reasons import RESERVED, TRANSFORM
 from pretok_dagster.core.safe_text import printable, quote, redact
+from pretok_dagster.reading.padding import without_padding
 from pretok_dagster.reading.records import Fields, Record
 from pretok_dagster.recipe.model import suggest
 from pretok_dagster.recipe.sources.base import Source
-from pretok_dagster.records.transforms.values import filled_fields, origin_of, removed_fields, to_json, with_lists
+from pretok_dagster.records.transforms.values import origin_of, removed_fields, to_json, with_lists
 from pretok_dagster.records.user_code.code import Code
 from pretok_dagster.records.user_code.importing import UserPackage
 from pretok_dagster.records.user_code.mentions import strings_in
@@ -114,10 +115,9 @@ class Caller:
     def apply(self, record: Record, is_text_file: bool = False) -> Result:
         if isinstance(record.fields, Dropped):
             return Result([record.fields])
-        # It is taken first, as a function may change the record in place.
-        origin, self._has_split = origin_of(record.fields, is_text_file), False
+        # A copy, as a function may change the record in place.
+        before, self._has_split = without_padding(record.fields), False
         pieces: list[Fields | Dropped] = [with_lists(record.fields)]
-        filled = filled_fields(record.fields)
         for function in self._functions:
             pieces = [
                 made
@@ -125,8 +125,8 @@ class Caller:
                 for made in ([piece] if isinstance(piece, Dropped) else self._call(function, piece))
             ]
         outcomes = [piece if isinstance(piece, Dropped) else self._stored(piece) for piece in pieces]
-        removed = removed_fields(filled, [piece for piece in pieces if not isinstance(piece, Dropped)])
-        return Result(outcomes, origin if self._has_split else None, removed)
+        removed = removed_fields(before, [piece for piece in pieces if not isinstance(piece, Dropped)])
+        return Result(outcomes, origin_of(before, is_text_file) if self._has_split else None, removed)
 
     def _call(self, function: _Function, fields: Fields) -> list[Fields | Dropped]:
         try:

@@ -90,7 +90,9 @@ class RecordsTask:
         folder, present = records_folder(self.store, self.key), Present(self.transform.program.project)
         # With no signature, only a second hash at the end shows that the bytes were the right ones.
         finished = finished_records(folder) if self.stripe.file.signature else {}
-        parts, ledger, reports, reasons = [], Ledger(), [], set[str]()
+        parts, ledger = [], Ledger()
+        reports: list[Report] = []
+        reasons: set[str] = set()
         for block in self.stripe.blocks(read_options(self.transform.options, self.stripe.block_bytes)):
             done = self._kept(folder, finished.get(block.number, []), present) or self._made(folder, block, reasons)
             parts.append(done.part)

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 
 from pretok_dagster.core.errors import BadRow
-from pretok_dagster.reading.padding import padding_of, without_padding
+from pretok_dagster.reading.padding import padding_of
 from pretok_dagster.reading.records import Fields
 
 _JSON_SCALARS = frozenset([str, int, float, bool, type(None)])
@@ -33,30 +33,21 @@ def with_lists(value: Any) -> Any:
     return value
 
 
-def origin_of(fields: Fields, is_text_file: bool) -> int:
+def origin_of(plain: Fields, is_text_file: bool) -> int:
     """A hash of a raw record's content, whatever its file, its format and the order of its fields."""
-    content = {"text": fields["text"]} if is_text_file else without_padding(fields)
+    content = {"text": plain["text"]} if is_text_file else plain
     return xxhash.xxh3_64_intdigest(json.dumps(content, sort_keys=True, check_circular=False).encode())
 
 
-def filled_fields(fields: Fields) -> list[tuple[str, list[str]]]:
-    """The names of those that hold something, each with the like names inside it."""
-    return [
-        (name, [inner for inner, item in value.items() if _is_filled(item)] if isinstance(value, dict) else [])
-        for name, value in fields.items()
-        if _is_filled(value)
-    ]
-
-
-def removed_fields(filled: list[tuple[str, list[str]]], pieces: list[Fields]) -> list[str]:
-    """Those that some piece lacks, with a dot for one inside another."""
+def removed_fields(before: Fields, pieces: list[Fields]) -> list[str]:
+    """Those that held something, and that some piece lacks. One inside another is written with a dot."""
     removed: set[str] = set()
     for piece in pieces:
-        for name, inside in filled:
-            if name not in piece:
-                removed.add(str(name))
-            elif inside and isinstance(piece[name], Mapping):
-                removed.update(f"{name}.{inner}" for inner in inside if inner not in piece[name])
+        for name, value in before.items():
+            if name not in piece and _is_filled(value):
+                removed.add(name)
+            elif isinstance(value, dict) and isinstance(kept := piece.get(name), Mapping):
+                removed.update(f"{name}.{inner}" for inner in value.keys() - kept.keys() if _is_filled(value[inner]))
     return sorted(removed)
 
 

@@ -137,7 +137,7 @@ def _written(given: Any, is_folder: bool = False) -> None:
 
 def _variable(name: str | None) -> None:
     """None stands for all of them."""
-    if not (caller := _caller()) or (caller.library and name not in caller.passed()):
+    if not (caller := _caller()) or (caller.library and name not in set(caller.passed())):
         return
     if name is None:
         caller.watch.note_all_variables()
@@ -237,6 +237,6 @@ def _install() -> None:
         supporting.add(watched_stat)
     os.stat, importlib.import_module = watched_stat, watched_import  # type: ignore[assignment]
     sqlite3.connect = sqlite3.dbapi2.connect = watched_connect
-    PurePath.__fspath__ = watched_fspath  # type: ignore[assignment, method-assign]
+    PurePath.__fspath__ = watched_fspath  # type: ignore[assignment]
     os.environ.__class__ = _Variables
     sys.addaudithook(_on_event)

@@ -56,7 +56,7 @@ class Present:
                 value = self._variables.get(subject)
                 return None if value is None else hashlib.sha256(os.fsencode(f"{subject}={value}")).hexdigest()
             found = find_import(subject, self.search_path)
-            return versions_of(found) if isinstance(found, list) else found and _file_state(found)
+            return versions_of(found) if isinstance(found, list) else _file_state(found) if found else None
         except (OSError, ValueError):
             return None
 

@@ -177,8 +177,8 @@ class Watch:
     def _names(self, path: Path, spelled: set[Path], variables: list[tuple[str, str]]) -> list[str]:
         """A path that the code spells in full stays where it is when the project moves. Any other moves along.
 
-        Below a spelled folder that holds the project, either may be meant. A path such as `/usr/share/dict/words`, which
-        has only the root in common with the project, stays too.
+        Below a spelled folder that holds the project, either may be meant. A path such as `/usr/share/dict/words`,
+        which has only the root in common with the project, stays too.
         """
         anchors = spelled.intersection([path, *path.parents])
         folder = self.project.folder
