@@ -18,8 +18,8 @@ class FileFormat(NamedTuple):
 
 
 FILE_FORMATS = {
-    "jsonl": FileFormat("json", ("jsonl", "ndjson")),
-    "json": FileFormat("json", ("json",)),
+    "jsonl": FileFormat("json", ("jsonl", "ndjson"), revision=2),
+    "json": FileFormat("json", ("json",), revision=2),
     "parquet": FileFormat("parquet", ("parquet", "pq"), revision=2),
     "arrow": FileFormat("arrow", ("arrow", "feather"), revision=2),
     "csv": FileFormat("csv", ("csv",), revision=3),

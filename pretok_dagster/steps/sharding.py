@@ -18,7 +18,7 @@ from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.stripes import run_in_stripes
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.inventory import cuts, reopen, transformer
-from pretok_dagster.steps.outdated import may_hide_zeros, reader_revisions
+from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.places import Places
@@ -98,10 +98,8 @@ class Sharder:
         return f"{self.settings_key}/{key_of(more)}" if more else self.settings_key
 
     def existing(self, entries: Sequence[Entry]) -> dict[str, ShardSummary]:
-        store = self.workspace.store
         self._transformed(entries)  # In one go, which spares `key` a request for each.
-        whole = whole_shards(store, map(self.key, entries))
-        return {key: shard for key, shard in whole.items() if not may_hide_zeros(store, shard)}
+        return whole_shards(self.workspace.store, map(self.key, entries))
 
     def ensure(self, entries: Sequence[Entry]) -> Sharded:
         """Builds the shards that are missing. A faulty file stops no other."""

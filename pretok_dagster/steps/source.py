@@ -21,7 +21,6 @@ from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.transforms.stored import removal_warnings
 from pretok_dagster.steps import checks
-from pretok_dagster.steps.outdated import outdated_shards
 from pretok_dagster.steps.records import ensure_records
 from pretok_dagster.steps.sharding import Sharder
 from pretok_dagster.steps.step import Inputs, Step
@@ -152,13 +151,12 @@ class SourceStep(Step):
             ledger=ledger,
             checks=[check for check in verified if check.name in self.checks],
             warnings=warnings + [check.message for check in verified if not check.passed and not check.blocking],
-            details=SourceDetails(shards=uses, checked_for_zeros=True),
+            details=SourceDetails(shards=uses),
             files=files,
         )
 
     def _missing_files(self, store: Folder, manifest: Manifest) -> list[str]:
-        faults = super()._missing_files(store, manifest) + shard_faults(store, shards_of(manifest))
-        return faults or outdated_shards(store, manifest)
+        return super()._missing_files(store, manifest) + shard_faults(store, shards_of(manifest))
 
     def _absent_fields(self, shards: dict[Entry, ShardSummary], ledger: Ledger) -> Iterator[str]:
         """A field that no record has is a slip in the recipe, unless only a preset asked for it."""

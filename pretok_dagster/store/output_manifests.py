@@ -60,10 +60,7 @@ class RecordsManifest(Manifest):
 
 
 class SourceDetails(Details):
-    """`checked_for_zeros` says of all its shards what `Shard.checked_for_zeros` says of one."""
-
     shards: list[ShardUse] = []
-    checked_for_zeros: bool = False
 
 
 class SourceManifest(Manifest):

@@ -64,8 +64,6 @@ class Shard(Versioned):
     tokenizer: str
     parts: list[Part]
     paths: list[str] = []
-    checked_for_zeros: bool = False
-    """Earlier readers took the zeros of a broken download for one bad row."""
 
     @property
     def ledger(self) -> Ledger:
@@ -99,7 +97,6 @@ class ShardSummary:
     highest_id: int
     stored_bytes: int
     missing_fields: dict[str, str] | None
-    checked_for_zeros: bool
 
     @classmethod
     def of(cls, shard: Shard) -> ShardSummary:
@@ -120,7 +117,6 @@ class ShardSummary:
             highest_id=max((part.highest_id for part in shard.parts), default=0),
             stored_bytes=sum(file.size for file in shard.files),
             missing_fields=missing,
-            checked_for_zeros=shard.checked_for_zeros,
         )
 
 

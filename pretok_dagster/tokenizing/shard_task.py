@@ -69,7 +69,6 @@ class ShardTask:
             tokenizer=tokenizer,
             parts=parts,
             paths=list(self.stripe.file.places.paths),
-            checked_for_zeros=True,
         )
         shard.save(shard_folder(self.store, self.key), SHARD_MANIFEST)
         return ShardSummary.of(shard)

@@ -6,9 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pretok_dagster import build, load_recipe, open_output
-from pretok_dagster.loading.lookup import find_output
-from pretok_dagster.store.output_manifests import shards_of
+from pretok_dagster import build, open_output
 from tests.project import END, EOS, START, pretok, rows_of, snapshot, texts_of
 from tests.support import ROOT
 
@@ -18,14 +16,11 @@ def folder(tmp_path):
     return shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "copy")
 
 
-def test_a_build_reuses_the_text_shards_and_changes_no_published_file(folder):
+def test_a_build_gives_the_same_rows_and_changes_no_published_file(folder):
     before = snapshot(folder / "store")
-    shards = shards_of(find_output(load_recipe(folder), "web"))
     rows = {name: list(open_output(folder, name)) for name in ("sft", "pretrain", "quiz")}
     old_path = open_output(folder, "pretrain").path
-    result = build(folder)
-    assert result.shards_reused >= len(shards) == 2
-    assert shards_of(result.outputs["web"]) == shards
+    build(folder)
     after = snapshot(folder / "store")
     assert all(after[path] == kept for path, kept in before.items() if path.name != "current.json")
     assert {name: list(open_output(folder, name)) for name in rows} == rows
@@ -44,11 +39,10 @@ def test_its_outputs_open_with_their_rows(folder):
     assert texts_of(open_output(recipe, "quiz")) == ["how ma"]
 
 
-def test_new_outputs_are_made_from_its_shards_and_mixtures(folder):
+def test_new_outputs_are_made_beside_its_own(folder):
     recipe = folder / "pretok.yaml"
     recipe.write_text(recipe.read_text().replace("sequence_len: 4", "sequence_len: 3"))
     shutil.rmtree(folder / "store/kept/sft.olmo")
-    assert build(folder, ["web"]).shards_built == 0
     result = build(folder)
     assert texts_of(rows_of(result.outputs["pretrain"])) == ["abc", "$de", "fg$"]
     [tokens] = Path(result.outputs["pretrain.megatron"].path).glob("train/*.bin")

@@ -5,10 +5,8 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from pretok_dagster import build, load_recipe, open_output
+from pretok_dagster import build, open_output
 from pretok_dagster.cli.app import app
-from pretok_dagster.loading.lookup import find_output
-from pretok_dagster.store.output_manifests import shards_of
 from tests.project import END, EOS, START, snapshot, texts_of
 from tests.support import ROOT
 
@@ -33,11 +31,10 @@ def test_its_outputs_open_with_their_rows(folder):
     assert sides == [[*b"p"], [*b"yes", EOS], [*b"no", EOS]]
 
 
-def test_a_build_reuses_the_text_shards_gives_the_same_rows_and_changes_no_published_file(folder):
+def test_a_build_gives_the_same_rows_and_changes_no_published_file(folder):
     names = ("sft", "pretrain", "anneal", "quiz", "dpo")
     before, rows = snapshot(folder / "store"), {name: list(open_output(folder, name)) for name in names}
-    shards = shards_of(find_output(load_recipe(folder), "web"))
-    assert shards_of(build(folder).outputs["web"]) == shards
+    build(folder)
     after = snapshot(folder / "store")
     assert all(after[path] == kept for path, kept in before.items() if path.name not in ("current.json", "hashes.json"))
     assert {name: list(open_output(folder, name)) for name in names} == rows

@@ -119,7 +119,7 @@ class Draft:
             lines += ["", "sources:", *(line for group in sources for line in self._entry(group))]
         for group in unknown:
             lines += [*comment(f"Left out. {group.found}", "  "), *(f"  # {line[2:]}" for line in self._entry(group))]
-        if function := next((group.function for group in unknown if group.function), None):
+        if function := next((group.function for group in unknown if group.function), []):
             lines += [f"  # Start {TRANSFORM_FILE} like this:", *(f"  #   {line}" for line in function)]
         if evals:
             lines += ["", "evals:", *(line for group in evals for line in self._entry(group))]
