@@ -84,9 +84,8 @@ def losses_of(manifest: Manifest) -> list[Loss]:
 
     def loss(reason: str) -> Loss:
         is_own = 0 < by_transform[reason] == records[reason] + documents[reason]
-        counts = (int(counter[reason]) for counter in (records, size, documents, tokens))
         words = GIVEN_BY_TRANSFORM if is_own and reason != TRANSFORM else meaning(reason)
-        return Loss(reason, *counts, meaning=words, is_cut=reason in cuts)
+        return Loss(reason, records[reason], size[reason], documents[reason], tokens[reason], words, reason in cuts)
 
     losses = [loss(reason) for reason in records | documents | tokens if reason != PADDING]
     return sorted(losses, key=lambda one: (-one.tokens, -one.documents, -one.bytes, one.reason))

@@ -130,7 +130,8 @@ def _drop_examples(store: Folder, manifest: Manifest) -> dg.MetadataValue[Any] |
 
 
 def _text_of(example: Example) -> str:
-    return "".join(piece.text for run in example.runs for piece in run.pieces if piece.kind != "note")
+    pieces = (piece for run in example.runs if run.kind != "part" for piece in run.pieces)
+    return "".join("…" if piece.kind == "note" else piece.text for piece in pieces)
 
 
 def _start(text: str, most: int) -> str:

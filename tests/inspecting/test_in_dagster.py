@@ -33,6 +33,6 @@ def test_the_ui_draws_the_plots_and_shows_hostile_text_as_text(project):
         examples = entry("drop_examples").first
         assert examples.locator("td td").all_inner_texts() == [
             *("duplicate", "web/0.jsonl", "3", "the same as web/0.jsonl, line 1."),
-            f"{HOSTILE[:59]}…",
+            f"{HOSTILE[:24]}…{HOSTILE[67:90]}</s>",
         ]
         assert "owned" not in page.title()
