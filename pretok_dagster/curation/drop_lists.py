@@ -7,11 +7,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pretok_dagster.core.reasons import CONTAMINATED as CONTAMINATED
-from pretok_dagster.core.reasons import DUPLICATE as DUPLICATE
-from pretok_dagster.core.reasons import HELD_OUT as HELD_OUT
-from pretok_dagster.core.reasons import NEAR_DUPLICATE as NEAR_DUPLICATE
-from pretok_dagster.core.reasons import TRAINED_EARLIER as TRAINED_EARLIER
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.store.catalog import Span, files_about
 

@@ -19,7 +19,7 @@ def originals(store: Folder, manifest: Manifest) -> list[Manifest]:
 
 
 def phases_before(store: Folder, manifest: Manifest) -> list[Manifest]:
-    """The versions of all the mixtures that it comes after, the nearest first."""
+    """The versions that it was built on, of the mixtures under its `after`. A copy has those of its original."""
     copied = originals(store, manifest)
     selector = copied[-1] if copied else manifest
     inputs = (input_of(store, selector, name) for name in selector.inputs)

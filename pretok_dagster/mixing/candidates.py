@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +33,6 @@ USABLE = 0
 CODED = ("none", *(name for name, reason in REASONS.items() if reason.by != "source"))
 CODE = {name: code for code, name in enumerate(CODED)}
 """In arrays, a number says why a document is in no row, or not all of it. Only names are stored."""
-
-
-class Reason(IntEnum):
-    remainder = CODE["remainder"]
 
 
 class Candidates(NamedTuple):

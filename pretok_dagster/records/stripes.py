@@ -16,7 +16,8 @@ from itertools import islice
 from math import ceil, floor
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from pretok_dagster.core.errors import TAKE, DataError, Dropped
+from pretok_dagster.core.errors import DataError, Dropped
+from pretok_dagster.core.reasons import TAKE
 from pretok_dagster.executor.base import Executor, report_progress
 from pretok_dagster.reading.blocks import read_blocks
 from pretok_dagster.reading.fingerprint import assert_unchanged, fingerprint

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pretok_dagster.core import histogram
 from pretok_dagster.core.families import family_of
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import REMAINDER
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.core.schema import TRAIN, describe, row_schema
 from pretok_dagster.core.tokenizer import Tokenizer
@@ -18,7 +19,7 @@ from pretok_dagster.curation.tallies import Tallies
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.mixing import requirements
-from pretok_dagster.mixing.candidates import AMOUNTS, Census, Reason, find_candidates
+from pretok_dagster.mixing.candidates import AMOUNTS, Census, find_candidates
 from pretok_dagster.mixing.choice import Choice
 from pretok_dagster.mixing.gather import Gatherer
 from pretok_dagster.mixing.layout import Layout, lay_out, remainder_of
@@ -207,6 +208,6 @@ def _plans(
             plans[split] = plan
         if layout.name == "concat":
             documents, tokens = remainder_of(order, layout.step)
-            ledger.documents.dropped[Reason.remainder.name] += documents
-            ledger.tokens.dropped[Reason.remainder.name] += tokens
+            ledger.documents.dropped[REMAINDER] += documents
+            ledger.tokens.dropped[REMAINDER] += tokens
     return plans

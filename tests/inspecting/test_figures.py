@@ -169,6 +169,12 @@ def test_a_mixture_names_its_tokenizer_and_what_it_comes_after(project):
     shown = in_the_ui(project, built["copy"])
     assert (shown["tokenizer"], shown["after"]) == ("twin", main)
 
+    project.recipe["mixtures"]["anneal"]["after"] = main
+    project.write("web/1.jsonl", ["ef"])
+    assert project.build()["main"].version != built["main"].version
+    page = report(project)
+    assert f"Comes after {main} ." in said(page, "anneal") and "anneal" in overview(page)
+
 
 def test_what_is_in_no_row_is_not_shown_as_trained(project):
     project.source("pairs", [preference("Q", "abcdefg", "xy")], "preference")
