@@ -1,9 +1,8 @@
 """The faults that a user can mend. Each message says where the fault is and what to do."""
 
 from pretok_dagster.core.reasons import BAD_ROW as BAD_ROW
-from pretok_dagster.core.reasons import OVERLONG as OVERLONG
 from pretok_dagster.core.reasons import TAKE as TAKE
-from pretok_dagster.core.reasons import TRANSFORM as TRANSFORM
+from pretok_dagster.core.reasons import TRANSFORM
 
 
 class PretokError(Exception):

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from pretok_dagster.core.documents import Documents, offsets_of
 from pretok_dagster.core.families import CHOSEN_LENGTH, Family
-from pretok_dagster.core.reasons import EQUAL_SIDES as EQUAL_SIDES
 
 
 def part_lengths(documents: Documents) -> np.ndarray:

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, ClassVar
 
-from pretok_dagster.core.errors import BAD_ROW, OVERLONG, TAKE, DataError
+from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
-from pretok_dagster.core.prompted import EQUAL_SIDES
+from pretok_dagster.core.reasons import BAD_ROW, DOCUMENTS_CUT, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG, TAKE
 from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import source_columns
 from pretok_dagster.io.folder import Folder
@@ -141,8 +141,8 @@ class SourceStep(Step):
                 warnings.append(f"{counted(count, noun)} {said}")
         if equal := ledger.documents.dropped[EQUAL_SIDES]:
             warnings.append(f"dropped {counted(equal, 'pair')} whose chosen and rejected replies are the same.")
-        if cut := ledger.notes["documents_cut"]:
-            lost = counted(ledger.tokens.dropped["max_document_tokens"], "token")
+        if cut := ledger.notes[DOCUMENTS_CUT]:
+            lost = counted(ledger.tokens.dropped[MAX_DOCUMENT_TOKENS], "token")
             warnings.append(f"`max_document_tokens` cut {lost} from {counted(cut, 'document')}.")
         return Built(
             tokenizer=tokenizer.identity,
