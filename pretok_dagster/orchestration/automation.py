@@ -1,6 +1,6 @@
 """The schedule and the sensor. Both run a job on one recipe's assets, and neither lets runs pile up."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
@@ -8,6 +8,7 @@ import dagster as dg
 from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.orchestration.liveness import live_runs
+from pretok_dagster.orchestration.loaded import Loaded
 from pretok_dagster.orchestration.names import asset_key, identifier
 from pretok_dagster.orchestration.runs import AUTOMATIC_TAG, RECIPES_TAG
 from pretok_dagster.orchestration.sensing import REQUEST_TAG, Cursor, decide
@@ -39,34 +40,26 @@ def schedule(recipe: Recipe, cron: str, job: Any) -> dg.ScheduleDefinition:
         ) from None
 
 
-def sensor(recipe: Recipe, job: Any) -> dg.SensorDefinition:
+def sensor(loaded: Loaded, job: Any) -> dg.SensorDefinition:
+    recipe = loaded.recipe
+
     @dg.sensor(
         name=identifier(recipe.name, "watch"),
         job=job,
         minimum_interval_seconds=int(min(max(recipe.settle, _TICK_SECONDS[0]), _TICK_SECONDS[1])),
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Builds when files arrive, change or go.",
+        description="Builds as soon as `pretok plan` has work.",
     )
     def on_change(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         if live := live_runs(context.instance, recipe):
             return _wait_for(live[0])
-        cursor, reason_to_wait = decide(context.instance, recipe, Cursor.model_validate_json(context.cursor or "{}"))
-        context.update_cursor(cursor.model_dump_json())
-        if reason_to_wait:
-            return dg.SkipReason(printable(reason_to_wait))
-        return _request(recipe, _steps_with_files(recipe, cursor.digests), {REQUEST_TAG: cursor.request})
+        decision = decide(context.instance, loaded, Cursor.model_validate_json(context.cursor or "{}"))
+        context.update_cursor(decision.cursor.model_dump_json())
+        if isinstance(decision.outcome, str):
+            return dg.SkipReason(printable(decision.outcome))
+        return _request(recipe, decision.outcome, {REQUEST_TAG: decision.cursor.request})
 
     return on_change
-
-
-def _steps_with_files(recipe: Recipe, sources: Collection[str]) -> list[Step]:
-    """A source that has no files yet holds back only what needs it."""
-    ready: dict[str, Step] = {}
-    for name, step in steps_of(recipe).items():
-        has_files = step.kind != "raw" or step.subject in sources
-        if has_files and all(need in ready for need in step.needs):
-            ready[name] = step
-    return list(ready.values())
 
 
 def _request(recipe: Recipe, steps: Iterable[Step], tags: dict[str, str] | None = None) -> dg.RunRequest:

@@ -8,9 +8,10 @@ from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.orchestration import automation
 from pretok_dagster.orchestration.assets import Assets
 from pretok_dagster.orchestration.edges import manifests_resource
+from pretok_dagster.orchestration.flags import Flags, read_flags
 from pretok_dagster.orchestration.job import REFRESH, REFRESHED, refresh_job
+from pretok_dagster.orchestration.loaded import Loaded
 from pretok_dagster.orchestration.names import io_manager_key, session_key
-from pretok_dagster.orchestration.reloading import require_as_loaded
 from pretok_dagster.orchestration.session import session_resource
 from pretok_dagster.recipe.fields import suggest
 from pretok_dagster.recipe.loading import RecipeLike, as_recipe
@@ -35,27 +36,32 @@ def build_definitions(
 
 
 def definitions_of(
-    recipe: Recipe, deps: Deps, job_name: str | None, override: Callable[[dg.AssetSpec], dg.AssetSpec] | None = None
+    recipe: Recipe,
+    deps: Deps,
+    job_name: str | None,
+    override: Callable[[dg.AssetSpec], dg.AssetSpec] | None = None,
+    flags: Flags | None = None,
 ) -> dg.Definitions:
-    steps = steps_of(recipe)
-    require_as_loaded(recipe, steps)
+    loaded = Loaded(recipe, steps_of(recipe), flags)
+    loaded.require_launchers_assets()
     job = refresh_job(job_name, REFRESHED & dg.AssetSelection.key_prefixes(recipe.name)) if job_name else REFRESH
-    assets = Assets(recipe, steps, _upstream(recipe, deps)).definitions()
+    assets = Assets(loaded, _upstream(recipe, deps)).definitions()
     return dg.Definitions(
         assets=dg.map_asset_specs(override, assets) if override else assets,
         jobs=[job],
         schedules=[automation.schedule(recipe, recipe.schedule, job)] if recipe.schedule else [],
-        sensors=[automation.sensor(recipe, job)] if recipe.watch else [],
+        sensors=[automation.sensor(loaded, job)] if recipe.watch else [],
         resources={
             session_key(recipe): session_resource(recipe),
-            io_manager_key(recipe): manifests_resource(recipe, steps),
+            io_manager_key(recipe): manifests_resource(recipe, loaded.steps),
         },
     )
 
 
 def standalone_definitions(recipe: Recipe) -> dg.Definitions:
     """With no host project to choose the executor, runs from the lineage and backfills are in-process too."""
-    return dg.Definitions.merge(build_definitions(recipe), dg.Definitions(executor=dg.in_process_executor))
+    definitions = definitions_of(recipe, {}, None, flags=read_flags(recipe))
+    return dg.Definitions.merge(definitions, dg.Definitions(executor=dg.in_process_executor))
 
 
 def _upstream(recipe: Recipe, deps: Deps) -> dict[str, list[dg.AssetKey]]:

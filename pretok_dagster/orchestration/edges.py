@@ -16,12 +16,7 @@ OUTPUT = "pretok/output"
 """In the metadata of an asset or an op's output: its name in the store."""
 
 
-def is_root(step: Step) -> bool:
-    """A root, such as a listing, records something outside the store. No run trusts what an earlier one saw there."""
-    return not step.needs
-
-
-def materialize_first(step: Step) -> str:
+def _materialize_first(step: Step) -> str:
     return f'Materialize {asset_key(step).path[-1]} first, or open Jobs, then `refresh`, and click "Materialize all".'
 
 
@@ -32,11 +27,11 @@ def manifest_type(step: Step) -> dg.DagsterType:
         if isinstance(value, Manifest):
             with shown_plainly():
                 faults = step.faults(getattr(context.resources, resource).workspace, value)
-        elif value is None and is_root(step):
+        elif value is None:
             faults = []
         else:
             faults = [f"it is a {type(value).__name__}, not a manifest"]
-        return dg.TypeCheck(not faults, _refusal(step, faults) if faults else None)
+        return dg.TypeCheck(not faults, refusal(step, faults) if faults else None)
 
     description = "A manifest with the recipe's schema and the current tokenizer, whose files are all there."
     return dg.DagsterType(
@@ -44,14 +39,15 @@ def manifest_type(step: Step) -> dg.DagsterType:
     )
 
 
-def _refusal(step: Step, faults: list[str]) -> str:
-    return printable(f"{asset_key(step).path[-1]} cannot be used: {some_of(faults)}. {materialize_first(step)}")
+def refusal(step: Step, faults: list[str]) -> str:
+    return printable(f"{asset_key(step).path[-1]} cannot be used: {some_of(faults)}. {_materialize_first(step)}")
 
 
 class Manifests(dg.IOManager):
-    """Stores nothing, as a step has published its manifest already. Another process reads the current version.
+    """Stores nothing, as a step has published its manifest already.
 
-    For a root that this process has not made, pretok's own assets get None, and look for themselves.
+    For what this process has not made, pretok's own assets get None and bring it up to date themselves. A host
+    project's asset gets the current version.
     """
 
     def __init__(self, steps: dict[str, Step], session: Session) -> None:
@@ -68,17 +64,17 @@ class Manifests(dg.IOManager):
                 raise StoreError("Shards are not passed on. Take the source's `_tokens` asset, which lists them.")
             step, made = self._steps[name], self._session.made.get(name)
             if context.dagster_type.unique_name == op_name(asset_key(step)):
-                return made if made or is_root(step) else self._current(step)
+                return made
             # A host project's asset does not have pretok's type on its input, and deserves the same check.
             manifest = made or self._current(step)
             if faults := step.faults(self._session.workspace, manifest):
-                raise StoreError(_refusal(step, faults))
+                raise StoreError(refusal(step, faults))
             return manifest
 
     def _current(self, step: Step) -> Manifest:
         versions = self._session.workspace.versions(step.name)
         if not versions.current_name():
-            raise StoreError(f"{step.name!r} has not been built. {materialize_first(step)}")
+            raise StoreError(f"{step.name!r} has not been built. {_materialize_first(step)}")
         return versions.get()
 
 

@@ -1,88 +1,88 @@
-"""What the assets' ops do: run a step, and tell Dagster of each thing as it happens."""
+"""What the assets' ops do: bring a step and all before it up to date, and tell Dagster of each thing as it happens."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import dagster as dg
 
-from pretok_dagster.core.errors import DataError, PretokError
+from pretok_dagster.core.errors import DataError, PretokError, StoreError
 from pretok_dagster.core.output_names import under_tokenizer
 from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.orchestration import specs
+from pretok_dagster.orchestration.edges import refusal
+from pretok_dagster.orchestration.history import CODE_VERSION, shows
+from pretok_dagster.orchestration.loaded import Loaded
 from pretok_dagster.orchestration.metadata import manifest_metadata
-from pretok_dagster.orchestration.names import asset_key, session_key
-from pretok_dagster.orchestration.partitions import FilePartitions
+from pretok_dagster.orchestration.names import asset_key, partition_key, session_key, shards_key
+from pretok_dagster.orchestration.partitions import FilePartitions, lists_a_source
+from pretok_dagster.orchestration.private_api import last_events
+from pretok_dagster.orchestration.runs import backfill_of
 from pretok_dagster.orchestration.session import RunLog, Session, StepFailure, shown_plainly
 from pretok_dagster.orchestration.shard_statuses import ShardStatuses
-from pretok_dagster.orchestration.staleness import require_fresh_inputs
+from pretok_dagster.reading.faults import FileFault, NoFiles
+from pretok_dagster.reading.raw_file import RawFile
+from pretok_dagster.steps.inventory import new_files
 from pretok_dagster.steps.step import CheckFailed, Inputs, Step
 from pretok_dagster.store.manifest import Check, Manifest
 from pretok_dagster.store.output_manifests import entries_of, shards_of
+from pretok_dagster.store.raw import Entry, raw_name
 from pretok_dagster.store.versions import TOKENIZER
 
-Given = Mapping[str, Manifest | None]
-"""An op's arguments. None stands for a root that this process has not made."""
+_READ_FROM_OUTSIDE = ("tokenizer", "raw", "records")
 
 
 class Execution:
-    """Of one step, in one op."""
+    """Of one step, in one op. No op trusts what an earlier run made, so it does not matter which a run selects."""
 
-    def __init__(self, context: dg.OpExecutionContext, step: Step, steps: dict[str, Step]) -> None:
+    def __init__(self, context: dg.OpExecutionContext, step: Step, loaded: Loaded) -> None:
         self._context = context
         self._step = step
-        self._steps = steps
+        self._loaded = loaded
+        self._steps = loaded.steps
         self._session: Session = getattr(context.resources, session_key(step.recipe))
         self._workspace = self._session.workspace
+        self._listed: set[str] = set()
+        self._checks_of_failure: list[dg.AssetCheckEvaluation] = []
 
-    def build(self, given: Given) -> Iterator[dg.AssetCheckEvaluation]:
+    def materialize(self) -> Iterator[Any]:
         """The UI hears of the checks even of a step that fails."""
         step = self._step
         try:
-            with self._session.building(self._context) as log:
-                require_fresh_inputs(self._context, self._session, step, self._steps)
-                inputs = self._inputs(given)
-                if step.kind == "source":
-                    manifest = self._build_source(inputs, log)
-                else:
-                    manifest = step.ensure(self._workspace, inputs)
-                    self._sync_partitions(step, manifest)
-                self._session.made[step.name] = manifest
-        except StepFailure as failure:
-            for check in failure.error.checks if isinstance(failure.error, CheckFailed) else []:
-                yield dg.AssetCheckEvaluation(asset_key(step), **_verdict(check), blocking=check.blocking)
+            with self._building() as log:
+                manifest = self._ensure(step, log)
+                metadata = self._metadata(step, manifest)
+        except StepFailure:
+            yield from self._checks_of_failure
             raise
-
-    def results(self) -> Iterator[Any]:
-        """Of `build`, which may have run in another process."""
-        step = self._step
-        with shown_plainly():
-            manifest = self._session.made.get(step.name) or self._workspace.versions(step.name).get()
-        last = self._context.instance.get_latest_materialization_event(asset_key(step))
-        metadata = self._metadata(step, manifest, last)
-        yield dg.MaterializeResult(value=manifest, metadata=metadata, data_version=dg.DataVersion(manifest.key))
+        # Dagster notes the inputs' versions as the op starts, which is before the op has renewed them.
+        version, tags = dg.DataVersion(manifest.key), self._provenance(step, self._session.made)
+        yield dg.MaterializeResult(value=manifest, metadata=metadata, data_version=version, tags=tags)
         for check in manifest.checks:
             yield dg.AssetCheckResult(asset_key=asset_key(step), **_verdict(check))
+        selection = self._context.run.asset_selection
+        for source in self._sources_listed():
+            if source.name not in self._session.made and selection is not None and asset_key(source) not in selection:
+                self._correct_partitions(source)
 
-    def correct_partitions(self) -> None:
-        """After a source's listing, unless this run goes on to build the shards of the files that changed."""
-        raw, selection = self._session.made[self._step.name], self._context.run.asset_selection
-        for source in self._steps.values():
-            if source.kind != "source" or raw.name not in source.needs:
-                continue
-            if selection is None or asset_key(source) in selection:
-                continue
-            # A fault in the source's options is for its own step to show.
-            with suppress(PretokError):
-                if tokenizer := self._workspace.versions(under_tokenizer(TOKENIZER, source.tokenizer)).current():
-                    inputs = {tokenizer.name: tokenizer, raw.name: raw}
-                    ShardStatuses(self._context, self._workspace, source, self._steps, inputs).correct()
-
-    def backfill(self, given: Given) -> None:
+    def backfill(self) -> Iterator[dg.AssetCheckResult | dg.AssetCheckEvaluation]:
         """Dagster marks as failed those partitions of a failed run that it has not heard of."""
-        with self._session.building(self._context) as log:
-            statuses, chosen = self._statuses(self._backfill_inputs(given)), self._context.partition_keys
+        try:
+            self._tokenize(self._context.partition_keys)
+        except StepFailure as failure:
+            yield _evaluation(self._shards_key(self._step), _files_tokenized(failure.description))
+            raise
+        yield dg.AssetCheckResult(**_verdict(_files_tokenized()))
+
+    def _tokenize(self, chosen: list[str]) -> None:
+        with self._building() as log:
+            inputs: dict[str, Manifest] = {}
+            for need in (self._steps[name] for name in self._step.needs):
+                # A backfill transforms only its own files.
+                is_foreseen = need.kind == "records"
+                inputs[need.name] = need.foresee(self._workspace, inputs) if is_foreseen else self._renew(need, log)
+            statuses = self._statuses(self._step, inputs)
             listed = statuses.listed()
             log.on_shard, log.on_bad_file = statuses.report, statuses.report_bad
             with _on_failure(partial(statuses.report_rest, chosen)), self._workspace.turn():
@@ -90,62 +90,127 @@ class Execution:
             statuses.report_rest(chosen)
             sharded.require_all()
             if gone := [key for key in chosen if key not in listed]:
-                raise DataError(
-                    f"No file is left for {some_of(gone)}. The other partitions are built, and the next `refresh` "
-                    "removes those that have no file."
-                )
+                said = f"No file is left for {some_of(gone)}. The other partitions are built."
+                # Dagster counts a backfill's partitions, and must not wait for these.
+                if backfill_of(self._context.run):
+                    raise DataError(said)
+                log.warn(said)
 
-    def _build_source(self, inputs: Inputs, log: RunLog) -> Manifest:
-        statuses = self._statuses(inputs)
+    @contextmanager
+    def _building(self) -> Iterator[RunLog]:
+        with shown_plainly():
+            self._loaded.require_as_launched(self._context)
+        with self._session.building(self._context) as log:
+            yield log
+
+    def _ensure(self, step: Step, log: RunLog) -> Manifest:
+        inputs = {name: self._renew(self._steps[name], log) for name in step.needs}
+        try:
+            if step.kind == "source":
+                manifest = self._tokenize_source(step, inputs, log)
+            elif step.subject in step.recipe.sources and step.kind in ("raw", "records"):
+                manifest = self._read_source(step, inputs, log)
+            else:
+                manifest = step.ensure(self._workspace, inputs)
+        except CheckFailed as failure:
+            self._checks_of_failure = [_evaluation(asset_key(step), check) for check in failure.checks]
+            raise
+        self._session.made[step.name] = manifest
+        return manifest
+
+    def _renew(self, need: Step, log: RunLog) -> Manifest:
+        """Makes sure of a step that has no op before this one, and reports its asset if the UI shows it otherwise."""
+        if manifest := self._session.made.get(need.name):
+            return manifest
+        key = asset_key(need)
+        last = last_events(self._context.instance, [key]).get(key)
+        # As when each op has a process of its own.
+        is_from_this_run = (
+            last and last.entry.run_id == self._context.run.run_id and need.kind not in _READ_FROM_OUTSIDE
+        )
+        manifest = self._workspace.versions(need.name).get() if is_from_this_run else self._ensure(need, log)
+        if faults := need.faults(self._workspace, manifest):
+            raise StoreError(refusal(need, faults))
+        self._session.made[need.name] = manifest
+        if is_from_this_run:
+            return manifest
+        tags = {**self._provenance(need, self._session.made), "dagster/data_version": manifest.key}
+        shown = last.entry.asset_materialization if last and not last.was_attempted_since else None
+        if not (shown and shows(shown, manifest) and tags.items() <= (shown.tags or {}).items()):
+            self._context.log_event(dg.AssetMaterialization(key, metadata=self._metadata(need, manifest), tags=tags))
+            for check in manifest.checks:
+                self._context.log_event(_evaluation(key, check))
+        return manifest
+
+    def _tokenize_source(self, step: Step, inputs: Inputs, log: RunLog) -> Manifest:
+        statuses = self._statuses(step, inputs)
         log.on_shard, log.on_bad_file = statuses.report, statuses.report_bad
         with _on_failure(statuses.correct):
-            manifest = self._step.ensure(self._workspace, inputs)
+            manifest = step.ensure(self._workspace, inputs)
         statuses.report_unknown(shards_of(manifest))
+        self._context.log_event(_evaluation(self._shards_key(step), _files_tokenized()))
         return manifest
 
-    def _statuses(self, inputs: Inputs) -> ShardStatuses:
-        return ShardStatuses(self._context, self._workspace, self._step, self._steps, inputs)
-
-    def _inputs(self, given: Given) -> dict[str, Manifest]:
-        by_name = {manifest.name: manifest for manifest in given.values() if manifest}
-        return {name: by_name.get(name) or self._renew(self._steps[name]) for name in self._step.needs}
-
-    def _backfill_inputs(self, given: Given) -> dict[str, Manifest]:
-        """The records of a transform are only foreseen, as a backfill makes just those that it needs."""
-        by_name = {manifest.name: manifest for manifest in given.values() if manifest}
-        inputs: dict[str, Manifest] = {}
-        for need in (self._steps[name] for name in self._step.needs):
-            if need.kind == "records":
-                inputs[need.name] = need.foresee(self._workspace, inputs)
-            else:
-                inputs[need.name] = by_name.get(need.name) or self._renew(need)
-        return inputs
-
-    def _renew(self, root: Step) -> Manifest:
-        """Runs a root's step within this op, and reports its asset if Dagster knows another version or none."""
-        self._session.made[root.name] = manifest = root.ensure(self._workspace, {})
-        self._sync_partitions(root, manifest)
-        last = self._context.instance.get_latest_materialization_event(asset_key(root))
-        known = last.asset_materialization.tags or {} if last and last.asset_materialization else {}
-        tags = {**specs.provenance_tags(root, {}), "dagster/data_version": manifest.key}
-        if not tags.items() <= known.items():
-            metadata = self._metadata(root, manifest, last)
-            self._context.log_event(dg.AssetMaterialization(asset_key(root), metadata=metadata, tags=tags))
-        return manifest
-
-    def _sync_partitions(self, step: Step, manifest: Manifest) -> None:
+    def _read_source(self, step: Step, inputs: Inputs, log: RunLog) -> Manifest:
+        """Lists or transforms its files. A fault in one turns its partition red, as it would in tokenizing."""
+        partitions, instance = FilePartitions(step.recipe, step.subject), self._context.instance
+        bad: list[Entry] = []
+        log.on_bad_file = bad.append
+        self._listed.add(step.subject)
+        try:
+            manifest = step.ensure(self._workspace, inputs)
+        except NoFiles:
+            partitions.remove_all_but(instance, [])
+            raise
+        except PretokError as fault:
+            faulty: list[Entry | RawFile] = [*bad, *self._files_named(step, fault)]
+            partitions.fail(self._context, faulty, self._workspace.turn())
+            for source in self._sources_listed():
+                if source.subject == step.subject:
+                    self._correct_partitions(source, {partition_key(file.split, file.name) for file in faulty})
+            raise
         if lists_a_source(step):
-            partitions, entries = FilePartitions(step.recipe, step.subject), entries_of(manifest)
-            partitions.add(self._context.instance, entries, self._workspace.turn())
-            partitions.remove_all_but(self._context.instance, entries)
+            partitions.add(instance, entries_of(manifest), self._workspace.turn())
+            partitions.remove_all_but(instance, entries_of(manifest))
+        return manifest
 
-    def _metadata(self, step: Step, manifest: Manifest, last: dg.EventLogEntry | None) -> dict[str, Any]:
-        with shown_plainly():
-            return manifest_metadata(self._workspace.store, manifest, last) | specs.column_metadata(step, self._steps)
+    def _files_named(self, step: Step, fault: PretokError) -> list[RawFile]:
+        """For a fault in hashing, which comes before a file has its entry."""
+        with suppress(PretokError):
+            if isinstance(fault, FileFault) and step.kind == "raw":
+                files = new_files(self._workspace, step.subject)
+                return [file for file in files if any(member.name == fault.file for member in file.members)]
+        return []
 
+    def _sources_listed(self) -> list[Step]:
+        return [step for step in self._steps.values() if step.kind == "source" and step.subject in self._listed]
 
-def lists_a_source(step: Step) -> bool:
-    return step.kind == "raw" and step.subject in step.recipe.sources
+    def _correct_partitions(self, source: Step, bad: set[str] | None = None) -> None:
+        """For when this run will not tokenize the files that it has found changed."""
+        # A fault in the source's options is for its own step to show.
+        with suppress(PretokError):
+            tokenizer = self._workspace.versions(under_tokenizer(TOKENIZER, source.tokenizer)).current()
+            if tokenizer and raw_name(source.subject) in self._session.made:
+                inputs = {name: self._session.made[name] for name in source.needs if name in self._session.made}
+                self._statuses(source, inputs | {tokenizer.name: tokenizer}).correct(bad or ())
+
+    def _statuses(self, step: Step, inputs: Inputs) -> ShardStatuses:
+        return ShardStatuses(self._context, self._workspace, step, inputs, self._provenance(step, inputs))
+
+    def _shards_key(self, step: Step) -> dg.AssetKey:
+        return shards_key(step.recipe, step.subject, step.tokenizer)
+
+    def _provenance(self, step: Step, inputs: Inputs) -> dict[str, str]:
+        """The tags that Dagster compares to tell what is unsynced."""
+        tags = {CODE_VERSION: self._loaded.code_versions[step.name]}
+        for name in inputs.keys() & step.needs:
+            asset, key = asset_key(self._steps[name]).to_user_string(), inputs[name].key
+            tags |= {f"dagster/input_data_version/{asset}": key, f"dagster/input_event_pointer/{asset}": "NULL"}
+        return tags
+
+    def _metadata(self, step: Step, manifest: Manifest) -> dict[str, Any]:
+        last = self._context.instance.get_latest_materialization_event(asset_key(step))
+        return manifest_metadata(self._workspace.store, manifest, last) | specs.column_metadata(step, self._steps)
 
 
 @contextmanager
@@ -157,6 +222,14 @@ def _on_failure(report: Callable[[], None]) -> Iterator[None]:
         with suppress(PretokError):
             report()
         raise
+
+
+def _files_tokenized(fault: str | None = None) -> Check:
+    return Check(name=specs.FILES_TOKENIZED, passed=not fault, message=fault or "Each file has its shard.")
+
+
+def _evaluation(asset: dg.AssetKey, check: Check) -> dg.AssetCheckEvaluation:
+    return dg.AssetCheckEvaluation(asset, **_verdict(check), blocking=check.blocking)
 
 
 def _verdict(check: Check) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """Everything that pretok needs of Dagster and that Dagster does not mark as public. Check it on each minor release."""
 
 import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
 import dagster as dg
 
@@ -22,14 +25,32 @@ def failure_metadata(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[d
     return [dict(failure.metadata) if failure else {} for failure in failures]
 
 
-def last_outcomes(instance: dg.DagsterInstance, keys: list[dg.AssetKey]) -> dict[dg.AssetKey, dg.EventLogEntry]:
-    """The last materialization of each asset that no later run has set out to build."""
+class LastEvent(NamedTuple):
+    """An asset's last materialization, and whether a later run has set out to build it."""
+
+    entry: dg.EventLogEntry
+    was_attempted_since: bool
+
+
+def last_events(instance: dg.DagsterInstance, keys: list[dg.AssetKey]) -> dict[dg.AssetKey, LastEvent]:
     entries = [record.asset_entry for record in instance.get_asset_records(keys)]
     return {
-        entry.asset_key: last
+        entry.asset_key: LastEvent(last, entry.last_run_id != last.run_id)
         for entry in entries
-        if (last := entry.last_materialization) and entry.last_run_id == last.run_id
+        if (last := entry.last_materialization)
     }
+
+
+def op_tags_at_launch(context: dg.OpExecutionContext) -> Mapping[str, str]:
+    """As the process that launched the run defined the op."""
+    if not (snapshot_id := context.run.job_snapshot_id):
+        return context.op_def.tags
+    return _op_tags(context.instance, snapshot_id).get(context.op_def.name, {})
+
+
+@lru_cache(maxsize=1)
+def _op_tags(instance: dg.DagsterInstance, snapshot_id: str) -> dict[str, Mapping[str, str]]:
+    return {op.name: op.tags for op in instance.get_job_snapshot(snapshot_id).node_defs_snapshot.op_def_snaps}
 
 
 def has_unfinished_backfill(instance: dg.DagsterInstance, asset: dg.AssetKey) -> bool:

@@ -9,15 +9,19 @@ import dagster as dg
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.orchestration.assets import Assets
 from pretok_dagster.orchestration.edges import Manifests
+from pretok_dagster.orchestration.flags import read_flags
+from pretok_dagster.orchestration.history import CODE_VERSION, last_materializations, needing_no_run
 from pretok_dagster.orchestration.home import recording
 from pretok_dagster.orchestration.job import REFRESH
 from pretok_dagster.orchestration.liveness import fail_dead_runs, own_tags
+from pretok_dagster.orchestration.loaded import Loaded
 from pretok_dagster.orchestration.names import io_manager_key, session_key
 from pretok_dagster.orchestration.session import Session, StepFailure
-from pretok_dagster.orchestration.unchanged import unchanged_steps
 from pretok_dagster.recipe.loading import RecipeLike, as_recipe
 from pretok_dagster.steps.graph import steps_of
 from pretok_dagster.steps.head_start import begin_tokenizer
+from pretok_dagster.steps.planning import glance
+from pretok_dagster.steps.step import Step
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import shards_of
@@ -50,16 +54,16 @@ def run_refresh(workspace: Workspace, names: Sequence[str]) -> BuildResult:
     """The caller has entered the workspace, and closes it."""
     recipe = workspace.recipe
     steps = steps_of(recipe, names)
-    session = Session(workspace)
+    session, loaded = Session(workspace), Loaded(recipe, steps, read_flags(recipe))
     run_id = str(uuid.uuid4())
     with recording(recipe, run_id) if workspace.limit is None else dg.DagsterInstance.ephemeral() as instance:
         begin_tokenizer(workspace)
         fail_dead_runs(instance)
-        for step in unchanged_steps(workspace, steps, instance):
+        for step in _left_out(workspace, loaded, instance) if workspace.limit is None else []:
             inputs = {name: session.made.get(name) or workspace.versions(name).get() for name in step.needs}
             session.made[step.name] = step.ensure(workspace, inputs)
         definitions = dg.Definitions(
-            assets=Assets(recipe, steps, upstream={}).definitions(left_out=session.made),
+            assets=Assets(loaded, upstream={}).definitions(left_out=session.made),
             jobs=[REFRESH],
             resources={session_key(recipe): session, io_manager_key(recipe): Manifests(steps, session)},
         )
@@ -81,3 +85,21 @@ def run_refresh(workspace: Workspace, names: Sequence[str]) -> BuildResult:
         if manifest.kind not in ("raw", "records", "tokenizer", "curated")
     }
     return BuildResult(len(workspace.shards_built), files - len(workspace.shards_built), outputs)
+
+
+def _left_out(workspace: Workspace, loaded: Loaded, instance: dg.DagsterInstance) -> list[Step]:
+    """The steps of each source or eval that the store and the history have right.
+
+    Dagster writes some forty events for each source of a run, and that is most of what a rerun would cost.
+    """
+    steps = {name: step for name, step in loaded.steps.items() if step.subject not in loaded.recipe.mixtures}
+    if not (shown := last_materializations(instance, steps.values())):
+        return []
+    intents = glance(workspace, steps)
+    done = {
+        name
+        for name in needing_no_run(instance, intents)
+        if intents[name].action == "keep" and (shown[name].tags or {}).get(CODE_VERSION) == loaded.code_versions[name]
+    }
+    changed = {step.subject for name, step in steps.items() if name not in done}
+    return [step for step in steps.values() if step.kind != "tokenizer" and step.subject not in changed]

@@ -6,7 +6,6 @@ AUTOMATIC_TAG = "pretok/automatic"
 """On the runs of the schedule and the sensor."""
 RECIPES_TAG = "pretok/recipes"
 
-_DAEMON_TAGS = ("dagster/sensor_name", "dagster/schedule_name", "dagster/auto_materialize")
 UNFINISHED = dg.RunsFilter(
     statuses=[
         dg.DagsterRunStatus.QUEUED,
@@ -20,10 +19,6 @@ UNFINISHED = dg.RunsFilter(
 
 def waits_for_files_to_settle(run: dg.DagsterRun) -> bool:
     return AUTOMATIC_TAG in run.tags and not _is_reexecuted_by_hand(run)
-
-
-def is_started_by_hand(run: dg.DagsterRun) -> bool:
-    return _is_reexecuted_by_hand(run) or not any(tag in run.tags for tag in _DAEMON_TAGS)
 
 
 def backfill_of(run: dg.DagsterRun) -> str | None:

@@ -1,16 +1,18 @@
-"""The sensor's decision: a run is due when files have changed, or when the last one did not finish its work."""
+"""The sensor's decision: a run is due when the plan has work, unless the last run has failed on the same inputs."""
 
 import time
 import uuid
+from contextlib import closing
+from dataclasses import dataclass
 
 import dagster as dg
 
-from pretok_dagster.core.keys import checksum
+from pretok_dagster.orchestration.history import needing_no_run
+from pretok_dagster.orchestration.loaded import Loaded
 from pretok_dagster.orchestration.private_api import failure_metadata
-from pretok_dagster.orchestration.session import DATA_FAULT
-from pretok_dagster.orchestration.specs import code_key
-from pretok_dagster.orchestration.watching import SourceState, describe, is_batch_arriving, look
-from pretok_dagster.recipe.model import Recipe
+from pretok_dagster.orchestration.session import LASTING
+from pretok_dagster.steps.outlook import Outlook
+from pretok_dagster.steps.step import Step
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Stored
 
@@ -23,55 +25,59 @@ _PAUSE_SECONDS = (30, 3600)
 
 
 class Cursor(Stored):
-    """The sensor's last request. It stays small however many files there are.
+    """The sensor's last request, until its work is done. It stays small however many files there are.
 
-    `digests` has the sources that were in it. `retries` counts the requests before it that were for the same files.
+    `inputs` is a digest of all that the run was to build from. `retries` counts earlier requests with the same.
     `held_since` is when a change began to wait for the rest of its batch.
     """
 
     request: str = ""
     requested_at: float = 0
-    digests: dict[str, str] = {}
-    recipe_checksum: str = ""
+    inputs: str = ""
     retries: int = 0
     held_since: float | None = None
 
 
-def decide(instance: dg.DagsterInstance, recipe: Recipe, cursor: Cursor) -> tuple[Cursor, str | None]:
-    """The next cursor, and why no run is due, if none is."""
-    workspace, now = Workspace(recipe), time.time()
-    states = {source: look(workspace, source) for source in [*recipe.sources, *recipe.evals]}
-    digests = {source: state.digest for source, state in states.items() if state.digest}
-    request = Cursor(request=uuid.uuid4().hex[:12], requested_at=now, digests=digests, recipe_checksum=_of(recipe))
+@dataclass(frozen=True)
+class Decision:
+    """`outcome` is the steps to run, or why no run is due."""
 
-    if not digests.items() <= cursor.digests.items():
+    cursor: Cursor
+    outcome: list[Step] | str
+
+
+def decide(instance: dg.DagsterInstance, loaded: Loaded, cursor: Cursor) -> Decision:
+    recipe, now, was_edited = loaded.recipe, time.time(), loaded.was_edited()
+    if was_edited and loaded.is_followed:
+        return Decision(cursor, loaded.outdated())
+    with closing(Workspace(recipe, settle=recipe.settle)) as workspace:
+        outlook = Outlook(workspace, loaded.steps)
+    inputs, intents = f"{outlook.digest} {loaded.saved_as()}", outlook.intents
+    is_news = inputs != cursor.inputs
+    remark = loaded.outdated() if was_edited else outlook.what_waits()
+    # Where the plan cannot tell, one run finds out. After an edit that nobody has loaded, that run says so.
+    is_in_doubt = was_edited or any(intent.action == "unknown" for intent in intents.values())
+    if not intents or (needing_no_run(instance, intents) == intents.keys() and not (is_in_doubt and is_news)):
+        return Decision(Cursor(inputs=inputs), remark or "Nothing to build.")
+
+    if is_news:
         held_since = cursor.held_since or now
         # Files that never stop coming must be built all the same.
-        is_patient = now - held_since < max(4 * recipe.settle, 30)
-        if is_patient and is_batch_arriving(list(states.values()), recipe.settle):
-            return cursor.model_copy(update={"held_since": held_since}), describe(states)
-        return request, None
-
-    cursor = cursor.model_copy(update={"held_since": None})
-    run = _run_of(instance, cursor.request)
-    if not digests or (run is None and now - cursor.requested_at < _LAUNCH_SECONDS):
-        return cursor, describe(states)
-    if run and run.status == dg.DagsterRunStatus.SUCCESS:
-        if _all_hashed(states):
-            return cursor, describe(states)
-    elif request.recipe_checksum != cursor.recipe_checksum or (run and run.status == dg.DagsterRunStatus.CANCELED):
-        return request, None
-    elif run and _failed_on_data(instance, run):
-        return cursor, describe(states)
-    if (left := cursor.requested_at + _pause(cursor.retries) - now) > 0:
-        return cursor, f"The last {cursor.retries + 1} runs did not finish. The next starts in {left:,.0f} s."
-    return request.model_copy(update={"retries": cursor.retries + 1}), None
-
-
-def _of(recipe: Recipe) -> str:
-    """With its transforms, as an edit there may mend a failed run too."""
-    code = [code_key(recipe, name) for name in [*recipe.sources, *recipe.evals] if recipe.source(name).transform]
-    return checksum("".join([recipe.model_dump_json(), *map(str, code)]).encode())
+        if now - held_since < max(4 * recipe.settle, 30) and outlook.is_batch_arriving():
+            return Decision(cursor.model_copy(update={"held_since": held_since}), remark)
+    retries = 0
+    if not is_news and cursor.request:
+        run, cursor = _run_of(instance, cursor.request), cursor.model_copy(update={"held_since": None})
+        if run is None and now - cursor.requested_at < _LAUNCH_SECONDS:
+            return Decision(cursor, remark or "A run is starting.")
+        if run and _would_fail_again(instance, run):
+            return Decision(cursor, remark or f"Run {run.run_id[:8]} failed, and nothing has changed since.")
+        if not run or run.status != dg.DagsterRunStatus.CANCELED:
+            retries = cursor.retries + 1
+            if (left := cursor.requested_at + _pause(cursor.retries) - now) > 0:
+                return Decision(cursor, f"The last {retries} runs left work undone. The next starts in {left:,.0f} s.")
+    request = Cursor(request=uuid.uuid4().hex[:12], requested_at=now, inputs=inputs, retries=retries)
+    return Decision(request, [intent.step for intent in intents.values()])
 
 
 def _run_of(instance: dg.DagsterInstance, request: str) -> dg.DagsterRun | None:
@@ -80,16 +86,11 @@ def _run_of(instance: dg.DagsterInstance, request: str) -> dg.DagsterRun | None:
     return records[0].dagster_run if records else None
 
 
-def _all_hashed(states: dict[str, SourceState]) -> bool:
-    """Not if a run has taken a file that came and went between two of the sensor's looks."""
-    return all(state.is_hashed for state in states.values() if state.digest)
-
-
-def _failed_on_data(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    """And on nothing else: a run that met a bad file may have been killed later."""
+def _would_fail_again(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
+    """And leave nothing else undone: a run that met a bad file may have been killed later."""
     if run.tags.get("dagster/failure_reason") != "STEP_FAILURE":
         return False
-    return all(DATA_FAULT in metadata for metadata in failure_metadata(instance, run))
+    return all(LASTING in metadata for metadata in failure_metadata(instance, run))
 
 
 def _pause(retries: int) -> float:

@@ -1,34 +1,34 @@
 """Dagster's webserver and daemon, for one recipe, on this machine."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
+from contextlib import contextmanager
+from functools import partial
 
 import dagster as dg
 import filelock
 import psutil
 
-from pretok_dagster.core.errors import BuildError, PretokError
+from pretok_dagster.core.errors import BuildError
 from pretok_dagster.orchestration import process_tree
 from pretok_dagster.orchestration.definitions import standalone_definitions
+from pretok_dagster.orchestration.following import Follower
 from pretok_dagster.orchestration.home import dagster_home, open_instance
 from pretok_dagster.orchestration.liveness import fail_dead_runs, fail_unstarted_runs
-from pretok_dagster.orchestration.partitions import FilePartitions
-from pretok_dagster.orchestration.private_api import newest_backfill
-from pretok_dagster.reading.listing import list_source
-from pretok_dagster.recipe.loading import load_recipe
-from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.model import Recipe
 
 _HOST = "127.0.0.1"
 _CODE_LOCATION = "pretok_dagster.definitions"
 _WATCHDOG_LOCK = "pretok.watchdog"
+_RELOAD_SECONDS = 300
 
 
 def serve(recipe: Recipe, port: int, on_ready: Callable[[str], None]) -> None:
@@ -39,18 +39,18 @@ def serve(recipe: Recipe, port: int, on_ready: Callable[[str], None]) -> None:
     with open_instance(recipe) as instance, _only_server(recipe, url):
         _require_free(port)
         _fail_abandoned_runs(instance)
+        follower = Follower(instance, recipe, partial(_reload, url))
         stops = _stop_signals()
+        # Listing files may take long, and must not delay a stop.
+        following = threading.Thread(target=_follow, args=(follower, stops), daemon=True)
         with _dagster(recipe, port) as (server, tree):
-            sync_partitions(instance, recipe.path)
-            is_ready, backfill = False, newest_backfill(instance)
+            is_ready = False
             while not stops and server.poll() is None:
                 tree.update()
                 fail_dead_runs(instance)
-                if (newest := newest_backfill(instance)) != backfill:
-                    backfill = newest
-                    sync_partitions(instance, recipe.path)
                 if not is_ready and _answers(port):
                     is_ready = True
+                    following.start()
                     on_ready(url)
                 time.sleep(1 if is_ready else 0.2)
         _fail_abandoned_runs(instance)
@@ -58,23 +58,18 @@ def serve(recipe: Recipe, port: int, on_ready: Callable[[str], None]) -> None:
         raise BuildError("Dagster stopped by itself. Its messages above say why.")
 
 
-def sync_partitions(instance: dg.DagsterInstance, recipe_path: Path) -> None:
-    """Gives a new project partitions to backfill, and removes those that had to stay for a backfill's sake.
+def _follow(follower: Follower, stops: list[int]) -> None:
+    while not stops:
+        follower.follow()
+        time.sleep(1)
 
-    Once a source has a history, only a run adds to them, as it can tell whether a name's old status still holds.
-    """
-    # A run meets the same fault, and shows it.
-    with suppress(PretokError):
-        recipe = load_recipe(recipe_path)
-        for source in recipe.sources:
-            partitions = FilePartitions(recipe, source)
-            is_new = not any(map(instance.get_latest_materialization_event, partitions.asset_keys))
-            if is_new or not recipe.source(source).hub:
-                with suppress(PretokError):
-                    files = list_source(recipe, source, Lock(recipe)).files
-                    if is_new:
-                        partitions.add(instance, files, nullcontext())
-                    partitions.remove_all_but(instance, files)
+
+def _reload(url: str) -> None:
+    """As the button does. It answers once the recipe has loaded, or has failed to."""
+    query = f'mutation {{ reloadRepositoryLocation(repositoryLocationName: "{_CODE_LOCATION}") {{ __typename }} }}'
+    body = json.dumps({"query": query}).encode()
+    request = urllib.request.Request(f"{url}/graphql", body, {"Content-Type": "application/json"})
+    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=_RELOAD_SECONDS).close()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from pretok_dagster.core.errors import DataError, PretokError
+from pretok_dagster.core.errors import DataError, PretokError, RecipeError
 from pretok_dagster.core.safe_text import printable, redact
 from pretok_dagster.executor.base import Progress
 from pretok_dagster.executor.interrupts import remembering_interrupts, repeat_lost_interrupt
@@ -21,9 +21,10 @@ from pretok_dagster.steps.workspace import Observer, Workspace
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.raw import Entry
 from pretok_dagster.store.shards import ShardUse
+from pretok_dagster.tokenizing.resolving import NotDownloaded
 
-DATA_FAULT = "fault_in_data"
-"""In the metadata of a failure that the same files would bring about again."""
+LASTING = "needs_a_mend"
+"""In the metadata of a failure that the same files and recipe would bring about again."""
 _PROGRESS_SECONDS = 5
 
 
@@ -32,9 +33,13 @@ class StepFailure(dg.Failure):
 
     def __init__(self, error: PretokError, causes: Sequence[PretokError] = ()) -> None:
         """`causes` are the faults of single files, which `error` may sum up."""
-        is_in_data = all(isinstance(one, DataError) and not isinstance(one, Unreachable) for one in (error, *causes))
-        super().__init__(printable(redact(str(error))), {DATA_FAULT: True} if is_in_data else {}, allow_retries=False)
+        metadata = {LASTING: True} if all(map(_is_lasting, (error, *causes))) else {}
+        super().__init__(printable(redact(str(error))), metadata, allow_retries=False)
         self.error = error
+
+
+def _is_lasting(error: PretokError) -> bool:
+    return isinstance(error, DataError | RecipeError) and not isinstance(error, Unreachable | NotDownloaded)
 
 
 @contextmanager

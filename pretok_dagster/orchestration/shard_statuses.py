@@ -6,10 +6,9 @@ import dagster as dg
 
 from pretok_dagster.core.output_names import under_tokenizer
 from pretok_dagster.orchestration.metadata import shard_metadata
-from pretok_dagster.orchestration.names import asset_key, partition_key, shards_key
+from pretok_dagster.orchestration.names import partition_key, shards_key
 from pretok_dagster.orchestration.partitions import FilePartitions
 from pretok_dagster.orchestration.private_api import plan_partition
-from pretok_dagster.orchestration.specs import provenance_tags
 from pretok_dagster.steps.sharding import Sharder
 from pretok_dagster.steps.step import Inputs, Step
 from pretok_dagster.steps.workspace import Workspace
@@ -27,8 +26,8 @@ class ShardStatuses:
         context: dg.OpExecutionContext,
         workspace: Workspace,
         step: Step,
-        steps: dict[str, Step],
         inputs: Inputs,
+        provenance: dict[str, str],
     ) -> None:
         source = step.subject
         self.sharder = Sharder(workspace, source, inputs[under_tokenizer(TOKENIZER, step.tokenizer)])
@@ -38,8 +37,7 @@ class ShardStatuses:
         self._partitions = FilePartitions(workspace.recipe, source)
         self._bad: set[str] = set()
         self._reported: set[str] = set()
-        versions = {asset_key(steps[name]): manifest.key for name, manifest in inputs.items()}
-        self._provenance = provenance_tags(step, versions)
+        self._provenance = provenance
 
     def listed(self) -> dict[str, Entry]:
         """By partition."""
@@ -82,11 +80,13 @@ class ShardStatuses:
         self._bad.add(partition := partition_key(entry.split, entry.name))
         plan_partition(self._context, self._asset, partition)
 
-    def correct(self) -> None:
+    def correct(self, bad: Iterable[str] = ()) -> None:
         """For a run that leaves files without a shard, of which some may be green from an earlier content.
 
         Dagster can forget an asset's materializations, but not one partition's. So the true ones are reported again.
+        `bad` has the partitions in which an earlier stage met a fault.
         """
+        self._bad.update(bad)
         instance, stored = self._context.instance, self.stored()
         false = self._partitions.materialized(instance, self._asset, self.listed().keys() - stored.keys()) - self._bad
         if false and not self._partitions.is_being_backfilled(instance):

@@ -10,7 +10,7 @@ from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.safe_text import public_url
 from pretok_dagster.orchestration.edges import OUTPUT
-from pretok_dagster.orchestration.names import asset_key, identifier
+from pretok_dagster.orchestration.names import asset_key, identifier, shards_key
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.transforms.calling import Transform
 from pretok_dagster.steps.checks import DESCRIPTIONS
@@ -26,6 +26,7 @@ REFRESHED_TAG = "pretok/refreshed"
 """On every asset but the shards."""
 STAGE_TAG = "pretok/stage"
 """On every asset: its step's kind, or `shards`."""
+FILES_TOKENIZED = "files_tokenized"
 
 # Descriptions are Markdown, so they hold names only, which have no markup.
 _DESCRIPTIONS = {
@@ -67,7 +68,6 @@ _COLUMNS = {
 
 
 def properties(step: Step, steps: dict[str, Step]) -> dict[str, Any]:
-    """The arguments that `asset` and `graph_asset` share."""
     key = asset_key(step)
     return {
         "key": key,
@@ -76,7 +76,6 @@ def properties(step: Step, steps: dict[str, Step]) -> dict[str, Any]:
         "kinds": {step.format if isinstance(step, ExportStep) else _KINDS[step.kind]},
         "tags": {REFRESHED_TAG: "true", STAGE_TAG: step.kind},
         "metadata": {OUTPUT: step.name, **column_metadata(step, steps)},
-        "code_version": _code_version(step),
         "check_specs": [
             dg.AssetCheckSpec(name, asset=key, description=DESCRIPTIONS[name], blocking=_blocks(step, name))
             for name in step.checks
@@ -84,12 +83,17 @@ def properties(step: Step, steps: dict[str, Step]) -> dict[str, Any]:
     }
 
 
-def shards_properties(recipe: Recipe, source: str) -> dict[str, Any]:
+def shards_properties(step: Step) -> dict[str, Any]:
+    """Dagster refuses "From asset failure" once an asset has one materialized partition, unless a check has failed."""
+    key = shards_key(step.recipe, step.subject, step.tokenizer)
+    check = "Each file that a run was asked for has its shard."
     return {
-        "group_name": identifier(recipe.name),
-        "description": f"The documents of `{source}`, one partition for each file. Backfill it to tokenize some files.",
+        "key": key,
+        "group_name": identifier(step.recipe.name),
+        "description": f"The documents of `{step.name}`, one partition for each file. Backfill it to tokenize some.",
         "kinds": {"arrow"},
         "tags": {STAGE_TAG: "shards"},
+        "check_specs": [dg.AssetCheckSpec(FILES_TOKENIZED, asset=key, description=check, blocking=True)],
     }
 
 
@@ -101,25 +105,19 @@ def column_metadata(step: Step, steps: dict[str, Step]) -> dict[str, Any]:
     return {"dagster/column_schema": dg.TableSchema(columns), "dagster/column_lineage": _column_lineage(step, steps)}
 
 
-def provenance_tags(step: Step, inputs: dict[dg.AssetKey, str]) -> dict[str, str]:
-    """What Dagster itself notes of an op's output, for a materialization that an op reports on the way.
-
-    `inputs` has data versions. Dagster compares these tags to tell what is unsynced.
-    """
-    tags = {"dagster/code_version": _code_version(step)}
-    for key, version in inputs.items():
-        tags[f"dagster/input_data_version/{key.to_user_string()}"] = version
-        tags[f"dagster/input_event_pointer/{key.to_user_string()}"] = "NULL"
-    return tags
+def code_version(step: Step) -> str:
+    """Where `pretok ui` sets no flag: Dagster then marks an asset whose settings or transform have changed."""
+    code = code_key(step.recipe, step.subject) if step.kind == "records" else None
+    return key_of([settings_key(step), code])[:12] if code else settings_key(step)
 
 
-def _code_version(step: Step) -> str:
-    """The step's part of the recipe, so that Dagster marks an asset whose settings have changed."""
+def settings_key(step: Step) -> str:
+    """Of the step's part of the recipe."""
     recipe = step.recipe
     if step.kind == "tokenizer":
         settings = recipe.tokenizer_named(step.tokenizer).settings()
     elif isinstance(step, RecordsStep):
-        settings = {**step.own_options, "code": code_key(recipe, step.subject)}
+        settings = step.own_options
     elif isinstance(step, CuratedStep):
         settings = step.own_settings
     elif step.kind in ("mixture", "export"):

@@ -12,6 +12,8 @@ from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.steps.changes import changes
 from pretok_dagster.steps.graph import steps_of
 from pretok_dagster.steps.inventory import hashed_signatures, too_costly_to_hash
+from pretok_dagster.steps.mixture import MixtureStep
+from pretok_dagster.steps.phases import PhaseStep
 from pretok_dagster.steps.raw import RawStep
 from pretok_dagster.steps.records import RecordsStep
 from pretok_dagster.steps.sharding import Sharder
@@ -82,14 +84,15 @@ def glance(workspace: Workspace, steps: dict[str, Step]) -> dict[str, Intent]:
     intents: dict[str, Intent] = {}
     manifests: dict[str, Manifest] = {}
     for name, step in steps.items():
-        unforeseen = [intents[need] for need in step.needs if need not in manifests]
         try:
+            inputs = {**_named_phases(workspace, step), **manifests}
+            unforeseen = [intents[need] for need in step.needs if need not in inputs]
             if due := [f"{need.step.name!r} is out of date" for need in unforeseen if need.is_due]:
                 intent = Intent(step, "build", due)
             elif unforeseen:
                 intent = Intent(step, "unknown", [])
             else:
-                intent = _of_unread_files(workspace, step) or _judge(workspace, step, intents, manifests)
+                intent = _of_unread_files(workspace, step) or _judge(workspace, step, intents, inputs)
         except PretokError as fault:
             intent = Intent(step, "stop", [printable(str(fault))], fault=fault)
         intents[name] = intent
@@ -110,10 +113,18 @@ def _judge(workspace: Workspace, step: Step, earlier: dict[str, Intent], manifes
         return Intent(step, "restore" if found else "build", reasons, found or current)
     else:
         files = step.files_to_compare(workspace, current) if isinstance(step, RawStep) else None
-        basis = found.basis if found else step.basis(workspace, step.own(manifests))
+        basis = (found or step.foresee(workspace, manifests)).basis if step.needs else step.basis(workspace, {})
         listing = earlier.get(raw_name(step.subject))
         reasons = changes(current, basis, files, listing.reasons if listing else ()) or ["its options changed"]
+        for phase, _ in step.later_phases if isinstance(step, MixtureStep) else ():
+            reasons.append(f"{phase!r} comes after it, so the build asks for a version if its documents change")
     return Intent(step, "restore" if found else "build", reasons, found)
+
+
+def _named_phases(workspace: Workspace, step: Step) -> dict[str, Manifest]:
+    """Where `after` names a version, the step takes that one, so any version may stand for the coming one."""
+    names = step.options.named_versions if isinstance(step, PhaseStep) else {}
+    return {name: current for name in names if (current := workspace.versions(name).current())}
 
 
 def _of_unread_files(workspace: Workspace, step: Step) -> Intent | None:

@@ -149,6 +149,10 @@ def import_transformers() -> None:
     from transformers import AutoTokenizer  # noqa: F401
 
 
+class NotDownloaded(RecipeError):
+    """The Hub did not give a tokenizer's files, and may do so later."""
+
+
 def load_pretrained(origin: str, commit: str | None = None) -> Any:
     import_transformers()
     from transformers import AutoTokenizer
@@ -179,7 +183,7 @@ def _load(loader: Any, origin: str, commit: str | None, **options: Any) -> Any:
         loaded = loader.from_pretrained(origin, revision=commit, trust_remote_code=False, **options)
     except Exception as error:  # noqa: BLE001 - `tokenizers` raises a bare Exception for a damaged file
         cause = redact(str(error).strip().partition("\n")[0])
-        raise RecipeError(
+        raise (NotDownloaded if commit and isinstance(error, OSError) else RecipeError)(
             f"Cannot load the tokenizer {origin}: {cause}\nName a Hub id or a folder that holds a tokenizer.json. "
             "pretok runs no code from a model's repository."
         ) from None

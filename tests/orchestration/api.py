@@ -1,5 +1,12 @@
 """What a person does and sees in the UI, as the GraphQL that the UI sends. A subclass says where it is sent."""
 
+from contextlib import closing
+
+from pretok_dagster import load_recipe
+from pretok_dagster.orchestration.names import asset_key
+from pretok_dagster.steps.planning import plan
+from pretok_dagster.steps.workspace import Workspace
+
 REPOSITORY = {"repositoryName": "__repository__", "repositoryLocationName": "pretok_dagster.definitions"}
 FINISHED = ("SUCCESS", "FAILURE", "CANCELED")
 
@@ -8,6 +15,12 @@ _LAUNCHED = "__typename ... on LaunchRunSuccess { run { id } } ... on PythonErro
 
 def path_of(name):
     return {"path": ["pretok", name]}
+
+
+def planned(project):
+    """The assets for which `pretok plan` lists work."""
+    with closing(Workspace(load_recipe(project.path))) as workspace:
+        return {asset_key(intent.step).path[-1] for intent in plan(workspace) if intent.action != "keep"}
 
 
 class Api:
@@ -95,6 +108,35 @@ class Api:
         nodes = self.ask("{ assetNodes { assetKey { path } staleStatus } }")
         return sorted(node["assetKey"]["path"][-1] for node in nodes if node["staleStatus"] != "FRESH")
 
+    def stale(self):
+        """What the UI shows as unsynced or never materialized, less the shards, which have no flag of their own."""
+        return {name for name in self.not_fresh() if not name.endswith("_shards")}
+
+    def red(self):
+        """The unpartitioned assets whose last run failed before it materialized them."""
+        keys = [node["assetKey"] for node in self.ask("{ assetNodes { assetKey { path } } }")]
+        query = """query($keys: [AssetKeyInput!]!) { assetsLatestInfo(assetKeys: $keys) {
+            assetKey { path } latestRun { id status endTime } latestMaterialization { runId timestamp } } }"""
+        return {
+            name
+            for info in self.ask(query, keys=keys)
+            if not (name := info["assetKey"]["path"][-1]).endswith("_shards")
+            and (run := info["latestRun"])
+            and run["status"] == "FAILURE"
+            and not _is_as_recent(info["latestMaterialization"], run)
+        }
+
+    def launch_steps(self, run_id, steps):
+        """As "Selected step" does, or "From selected" if `steps` has those that follow too."""
+        selections = "assetSelection { path } assetCheckSelection { name assetKey { path } }"
+        run = self._run(run_id, f"jobName rootRunId {selections} tags {{ key value }}")
+        selector = {**REPOSITORY, **{key: run[key] for key in ("jobName", "assetSelection", "assetCheckSelection")}}
+        tags = [tag for tag in run["tags"] if not tag["key"].startswith((".dagster/", "dagster/"))]
+        metadata = {"parentRunId": run_id, "rootRunId": run["rootRunId"] or run_id, "tags": tags}
+        query = f"mutation($p: ExecutionParams!) {{ launchRunReexecution(executionParams: $p) {{ {_LAUNCHED} }} }}"
+        keys = [f"pretok__{step}" for step in steps]
+        return _run_id(self.ask(query, p={"selector": selector, "stepKeys": keys, "executionMetadata": metadata}))
+
     def skip_reasons(self):
         """Of the sensor's ticks, newest first. None for a tick that asked for a run."""
         query = """query($s: SensorSelector!) { sensorOrError(sensorSelector: $s) {
@@ -112,6 +154,10 @@ class Api:
 
     def _run(self, run_id, fields):
         return self.ask(f"query($id: ID!) {{ runOrError(runId: $id) {{ ... on Run {{ {fields} }} }} }}", id=run_id)
+
+
+def _is_as_recent(made, run):
+    return made and (made["runId"] == run["id"] or int(made["timestamp"]) > 1000 * run["endTime"])
 
 
 def _run_id(answer):

@@ -50,3 +50,14 @@ def ui(project, web, home):
     age(*web.iterdir())
     with Dagster(project, home) as dagster:
         yield dagster
+
+
+@pytest.fixture
+def cleaned(ui, project):
+    """Gives `web` a transform that writes its text in capitals, and gives that file."""
+    (file := project.folder / "clean.py").write_text(
+        'def clean(record):\n    return {"text": record["text"].upper()}\n'
+    )
+    project.recipe["sources"]["web"]["transform"] = "clean.py:clean"
+    ui.save()
+    return file

@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import dagster as dg
 import pytest
+from dagster._core.definitions.reconstruct import ReconstructableRepository
 from dagster._core.execution.api import execute_run
 from dagster._core.launcher.sync_in_memory_run_launcher import SyncInMemoryRunLauncher
 from dagster._core.remote_origin import InProcessCodeLocationOrigin
@@ -24,7 +25,8 @@ from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster_graphql.test.utils import execute_dagster_graphql
 
 from pretok_dagster import open_output
-from pretok_dagster.orchestration.serving import sync_partitions
+from pretok_dagster.orchestration.following import Follower
+from pretok_dagster.orchestration.home import dagster_home
 from pretok_dagster.tokenizing.shard_task import ShardTask
 from tests.orchestration.api import REPOSITORY, Api
 from tests.project import texts_of
@@ -53,7 +55,9 @@ class Launcher(SyncInMemoryRunLauncher):
 
 
 class Dagster(Api, ExitStack):
-    def __init__(self, project, home):
+    """As under `pretok ui` or, with `is_hosted`, as a code location that only a person reloads."""
+
+    def __init__(self, project, home, is_hosted=False):
         super().__init__()
         self.project, self._home = project, home
         settings = {
@@ -68,15 +72,34 @@ class Dagster(Api, ExitStack):
         # While one connection stays open, closing the others is cheap.
         for database in ("runs.db", "runs/index.db"):
             self.enter_context(closing(sqlite3.connect(home / "history" / database))).execute("PRAGMA schema_version")
+        recipe = project.save()
+        dagster_home(recipe).mkdir(exist_ok=True)
+        self._follower = None if is_hosted else Follower(self.instance, recipe, self.reload)
         self.reload()
-        sync_partitions(self.instance, project.path)
 
-    def reload(self):
+    def save(self):
+        self.project.save()
+        self.follow()
+
+    def follow(self):
+        """What `pretok ui` does within seconds."""
+        self._follower._next_look = 0
+        self._follower.follow()
+
+    def not_fresh(self):
+        if self._follower:
+            self.follow()
+        return super().not_fresh()
+
+    def _definitions_file(self):
         """Dagster keeps what it has loaded from a file, so each load gets a file of its own."""
         file = self._home / f"definitions_{uuid.uuid4().hex}.py"
-        file.write_text(_DEFINITIONS.format(path=str(self.project.save().path)))
+        file.write_text(_DEFINITIONS.format(path=str(self.project.path)))
+        return str(file)
+
+    def reload(self):
         origin = InProcessCodeLocationOrigin(
-            LoadableTargetOrigin(executable_path=sys.executable, python_file=str(file)),
+            LoadableTargetOrigin(executable_path=sys.executable, python_file=self._definitions_file()),
             location_name=REPOSITORY["repositoryLocationName"],
         )
         self._workspace = self.enter_context(
@@ -88,10 +111,12 @@ class Dagster(Api, ExitStack):
         return answer
 
     def work(self):
-        """Executes the runs that are Starting, and gives their ids."""
+        """Executes the runs that are Starting, and gives their ids. Each loads the recipe anew, as a process would."""
         runs = self.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTING]), ascending=True)
         for run in runs:
-            execute_run(recon_job_from_origin(run.job_code_origin), run, self.instance)
+            repository = ReconstructableRepository.for_file(self._definitions_file(), "defs")
+            job = recon_job_from_origin(run.job_code_origin)._replace(repository=repository)
+            execute_run(job, run, self.instance)
         return [run.run_id for run in runs]
 
     def cancel(self, run_id):

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from tests.orchestration.api import FINISHED, REPOSITORY, Api
+from tests.orchestration.api import FINISHED, Api
 
 
 def wait_for(condition, seconds=300, pause=0.5):
@@ -77,9 +77,17 @@ class Served(Api):
 
         return wait_for(finished)
 
-    def reload(self):
-        query = "mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) { __typename } }"
-        self.ask(query, name=REPOSITORY["repositoryLocationName"])
+    def loaded_at(self):
+        return self._location("updatedTimestamp")["updatedTimestamp"]
+
+    def load_error(self):
+        found = self._location("locationOrLoadError { ... on PythonError { message causes { message } } }")
+        error = found["locationOrLoadError"]
+        return error and "".join(one["message"] for one in (error, *error["causes"]))
+
+    def _location(self, fields):
+        query = f"{{ workspaceOrError {{ ... on Workspace {{ locationEntries {{ {fields} }} }} }} }}"
+        return self.ask(query)["locationEntries"][0]
 
 
 @contextmanager

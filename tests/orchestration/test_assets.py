@@ -75,31 +75,25 @@ def test_a_backfill_builds_only_its_files_and_a_bad_one_fails_alone(deployment):
     assert reported_partitions(deployment.refresh()) == [last]
 
 
-def test_type_checks_bite_in_a_later_run(deployment):
+def test_a_later_run_refuses_a_wrong_manifest_and_makes_again_what_is_lost(deployment):
     project = deployment.project
     deployment.refresh()
     store = store_of(project.save())
     manifest = Versions(store, "pretok", "web").get()
 
-    def refusal():
-        result = deployment.materialize("mix_mixture")
-        assert 'Type check failed for step input "web_tokens"' in failure_of(result)
-        assert not materialized(result)
-        return failure_of(result)
-
     manifest.model_copy(update={"columns": {"input_ids": "list<int64>"}}).save(folder_of(store, manifest), MANIFEST)
-    assert "its schema is {'input_ids': 'list<int64>'}" in refusal()
+    result = deployment.materialize("mix_mixture")
+    assert "web_tokens cannot be used: its schema is {'input_ids': 'list<int64>'}" in failure_of(result)
+    assert not materialized(result)
     manifest.save(folder_of(store, manifest), MANIFEST)
 
-    part = next(project.store.glob("shards/*/*/*.documents.arrow"))
-    part.rename(project.folder / "aside")
-    assert f"{part} is missing" in refusal()
-    (project.folder / "aside").rename(part)
+    (part := next(project.store.glob("shards/*/*/*.documents.arrow"))).unlink()
+    assert deployment.materialize("mix_mixture").success and part.exists()
 
     project.recipe["tokenizer"] = {"name": "bytes", "add_tokens": ["<|tool|>"]}
-    deployment.materialize("tokenizer")
-    assert f"it was made with the tokenizer {manifest.tokenizer}" in refusal()
-    assert deployment.refresh().success
+    result = deployment.materialize("mix_mixture")
+    assert materialized(result) == ["tokenizer", "web_shards", "web_shards", "web_tokens", "mix_mixture"]
+    assert verdicts(result, "web_tokens")["ledger_balances"] == "passed"
 
 
 def test_a_failed_check_shows_and_blocks_what_follows(deployment):

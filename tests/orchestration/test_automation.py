@@ -80,7 +80,8 @@ def test_new_changed_and_deleted_files_each_start_one_run(ticks, project):
         assert ticks.fires_once()
     (ticks.web / "1.jsonl").unlink()
     assert ticks.fires_once()
-    assert ticks.sensor() == "No file has changed."
+    ticks.deployment.refresh()
+    assert ticks.sensor() == "Nothing to build."
 
 
 def test_a_file_that_never_settles_holds_back_no_other(ticks, project, monkeypatch):
@@ -123,7 +124,7 @@ def test_an_automatic_run_leaves_unsettled_files_for_later(ticks, lasting, proje
     def rows_after_a_tick():
         request = ticks.schedule()
         result = lasting.refresh(tags=request.tags, asset_selection=request.asset_selection)
-        assert len(result.get_asset_check_evaluations()) == 5 + 4
+        assert len(result.get_asset_check_evaluations()) == 5 + 1 + 4
         return metadata_of(result, "mix_mixture")["rows"]
 
     (ticks.web / "2.jsonl").write_text('{"text": "half a li')

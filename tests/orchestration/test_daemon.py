@@ -34,20 +34,17 @@ def test_the_sensor_builds_a_dropped_file_and_does_not_loop_on_a_bad_one(deploym
 
         project.write("web/0.jsonl", ["edited"])
         assert ui.partitions_reported(ui.finished_run(2)["id"]) == ["train/web/0.jsonl"]
-        assert ui.not_fresh() == []
+        wait_for(lambda: ui.not_fresh() == [])
 
         (project.folder / "web" / "3.jsonl").write_text("{broken\n")
         assert ui.finished_run(3)["status"] == "FAILURE"
         assert ui.partitions()["train/web/3.jsonl"] == "red"
-        wait_for(lambda: ui.skip_reasons()[0] == "No file has changed.")
+        wait_for(lambda: "failed, and nothing has changed since" in (ui.skip_reasons()[0] or ""))
         assert len(ui.runs()) == 4
 
         project.recipe["mixtures"] = {"renamed": project.recipe["mixtures"]["mix"]}
         project.save()
-        ui.launch("mix_mixture")
-        assert 'rewired pretok/mix_mixture. Click "Reload definitions"' in ui.log(ui.finished_run(4)["id"])
         (project.folder / "web" / "3.jsonl").unlink()
-        ui.reload()
         wait_for((project.store / "pretok" / "renamed" / "current.json").exists)
 
 

@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 from pretok_dagster import open_output
-from tests.orchestration.deployment import QUIET, key
+from tests.orchestration.deployment import QUIET, key, metadata_of
 from tests.support import GPT2, ROOT, plain_ids
 
 
@@ -50,10 +50,10 @@ def test_the_examples_component_has_owners_a_freshness_policy_and_a_mixture_that
         after = dg.evaluate_automation_conditions(definitions, instance, cursor=before.cursor)
         assert (before.total_requested, after.get_num_requested(key("mix_mixture"))) == (0, 1)
 
-        # The daemon's run builds on the source as it is, though a file has come since.
+        # The daemon's run takes in a file that has come since.
         project.write("web/2.jsonl", ["four"])
         tags = {"dagster/auto_materialize": "true"}
         run = dg.materialize(
             definitions.assets, QUIET, instance, definitions.resources, tags=tags, selection=[key("mix_mixture")]
         )
-        assert any("source 'web' is out of date" in entry.user_message for entry in instance.all_logs(run.run_id))
+        assert (metadata_of(run, "web_tokens")["rows"], metadata_of(run, "mix_mixture")["rows"]) == (4, 4)

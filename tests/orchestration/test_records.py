@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.orchestration.deployment import failure_of, key, metadata_of, reported_partitions
+from tests.orchestration.deployment import key, materialized, metadata_of, reported_partitions
 
 CODE = """
 def clean(record):
@@ -32,7 +32,7 @@ def test_it_stands_between_files_and_tokens_and_its_version_follows_the_code(dep
     assert "web_records" in specs_of(deployment)
 
 
-def test_a_backfill_transforms_only_its_files_and_tokens_refuse_outdated_records(deployment, code):
+def test_a_backfill_transforms_only_its_files_and_tokens_renew_outdated_records(deployment, code):
     deployment.materialize("tokenizer", "web_raw")
     assert reported_partitions(deployment.backfill("train/web/1.jsonl", "train/web/1.jsonl")) == ["train/web/1.jsonl"]
     assert len(list(deployment.project.store.glob("_pretok_records/*/*/records.json"))) == 1
@@ -43,5 +43,6 @@ def test_a_backfill_transforms_only_its_files_and_tokens_refuse_outdated_records
     assert (shown["records_read"], shown["dagster/row_count"], shown["dropped"]) == (3, 2, 1)
     assert "THREE" in metadata_of(result, "web_tokens")["preview"]
 
-    code.write_text(CODE + "# edited")
-    assert "clean.py changed. Materialize web_records first" in failure_of(deployment.materialize("web_tokens"))
+    code.write_text(CODE.replace("upper", "title"))
+    result = deployment.materialize("web_tokens")
+    assert "Three" in metadata_of(result, "web_tokens")["preview"] and "web_records" in materialized(result)

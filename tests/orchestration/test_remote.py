@@ -54,5 +54,5 @@ def test_a_backfill_and_the_sensor(project, web, bucket, executor, home):
         assert (ui.texts(), ui.partitions()) == (["three$", "mended$"], {second: "green", third: "green"})
 
         bucket.proxy.forget()
-        assert ui.tick() == "No file has changed."
+        assert ui.tick() == "Nothing to build."
         assert [key for key in bucket.proxy.downloaded if not key.endswith(".json")] == []

@@ -48,7 +48,7 @@ def test_interrupted_runs_are_tried_again_and_a_fault_in_the_data_is_not(ui, pro
     (web / "2.jsonl").write_text("{broken\n")
     age(web / "2.jsonl")
     assert ui.settle() == ["FAILURE"]
-    assert ui.tick() == "No file has changed."
+    assert ui.tick().endswith("failed, and nothing has changed since.")
     age(project.write("web/2.jsonl", ["four"]))
     assert ui.settle() == ["SUCCESS"]
     assert ui.texts() == ["one$", "two$", "three$", "four$"]
@@ -61,7 +61,7 @@ def test_a_run_that_keeps_failing_is_repeated_after_longer_and_longer_pauses(ui,
     with monkeypatch.context() as patch:
         patch.setattr(RawStep, "ensure", refuse)
         assert ui.settle() == ["FAILURE"] * 4
-    assert "The last 4 runs did not finish" in ui.tick()
+    assert "The last 4 runs left work undone" in ui.tick()
     monkeypatch.setattr(time, "time", lambda real=time.time: real() + 31)
     assert ui.settle() == ["SUCCESS"]
 
@@ -113,7 +113,7 @@ def test_an_empty_folder_starts_no_run_and_holds_back_no_other_source(ui, projec
 
     project.source("other", ["a"])
     age(project.folder / "other" / "0.jsonl")
-    ui.reload()
+    ui.save()
     assert ui.settle() == ["SUCCESS"]
     assert ui.partitions("other_shards") == {"train/other/0.jsonl": "green"}
     age(project.write("web/0.jsonl", ["first"]))
@@ -190,7 +190,7 @@ def test_after_random_events_the_mixture_is_a_clean_builds_and_every_status_is_t
         write(file)
     ui.settle()
 
-    assert ui.tick() == "No file has changed."
+    assert ui.tick() == "Nothing to build."
     clean = Project(tmp_path_factory.mktemp("clean"))
     clean.recipe = project.recipe | {"sources": {"web": {"kind": "text", "files": str(web)}}}
     built = clean.build()

@@ -20,7 +20,7 @@ def test_a_cancelled_backfill_keeps_each_partition_that_it_finished(ui, project)
     for number in range(2, 12):
         project.write(f"web/{number}.jsonl", [f"text {number}"])
     project.recipe["executor"] = {"workers": 4}
-    ui.reload()
+    ui.save()
     ui.materialize("web_raw")
     backfill, meanwhile = ui.launch_backfill(ui.partitions()), []
 
@@ -104,7 +104,7 @@ def test_each_check_shows_its_own_result(ui, project):
     pairs = [{"prompt": "p", "completion": completion} for completion in ("short", "far too long")]
     project.source("pairs", pairs, "prompt_completion")
     project.mixture("mix", ["pairs"], sequence_len=8)
-    ui.reload()
+    ui.save()
     ui.materialize()
     passed = ("SUCCEEDED", True)
     assert ui.checks("mix_mixture") == {
@@ -116,7 +116,7 @@ def test_each_check_shows_its_own_result(ui, project):
 
     project.source("web", ["fine", {"other": 1}], on_bad_row="skip")
     project.mixture("mix", ["web"])
-    ui.reload()
+    ui.save()
     time.sleep(1)  # Dagster dates a run's checks in whole seconds, and hides those before the last materialization.
     failed = ui.materialize()
     assert ui.checks("web_tokens") == {
@@ -138,7 +138,7 @@ def test_a_partition_is_unsynced_only_once_its_inputs_have_changed(ui, project):
     ui.materialize("tokenizer", "web_raw")
     assert status() == "FRESH"
     project.recipe["tokenizer"] = {"name": "bytes", "add_tokens": ["<|tool|>"]}
-    ui.reload()
+    ui.save()
     ui.materialize("tokenizer")
     assert status() == "STALE"
 
@@ -176,7 +176,7 @@ def test_each_tokenizer_has_its_own_statuses_of_the_same_partitions(ui, project)
     save_merging_tokenizer(project.folder / "merging")
     project.recipe["tokenizers"] = {"ab": "merging"}
     project.recipe["mixtures"]["same"] = {"same_documents_as": "mix", "tokenizer": "ab"}
-    ui.reload()
+    ui.save()
     ui.materialize("web_ab_tokens")
     assert (ui.partitions("web_ab_shards"), ui.partitions()) == (
         dict.fromkeys(FILES, "green"),

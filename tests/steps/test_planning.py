@@ -32,6 +32,7 @@ def test_a_plan_writes_nothing_and_the_build_does_as_it_says(built, change):
     CHANGES[change][0](built)
     stored = snapshot(built.store)
     planned = intents(built)
+    assert {name for name in glanced(built) if not name.endswith(".raw")} == set(planned)
     assert snapshot(built.store) == stored
     after = built.build()
     assert set(planned) == {name for name in ("web", "other", "mix") if after[name].version != before[name].version}
@@ -83,12 +84,6 @@ def glanced(project):
         return {name: one.action for name, one in glance(workspace, steps_of(recipe)).items() if one.action != "keep"}
 
 
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_glance_finds_the_same_work_as_the_plan(built, change):
-    CHANGES[change][0](built)
-    assert {name for name in glanced(built) if not name.endswith(".raw")} == set(intents(built))
-
-
 def test_a_glance_reads_no_large_file_and_a_fault_stops_only_its_own_step(built, monkeypatch):
     monkeypatch.setattr("pretok_dagster.steps.inventory._GLANCE_COST", 0)
     monkeypatch.delattr("pretok_dagster.steps.inventory.hashes_of")
@@ -103,3 +98,14 @@ def test_a_listing_is_told_when_it_alone_changes(built):
         built.build()
     file.unlink()
     assert intents(built) == {"web.raw": ("restore", ["deleted file: web/bad.jsonl"], [])}
+
+
+def test_a_later_phase_is_said_to_stop_the_build_until_it_names_a_version(built):
+    built.mixture("late", ["other"], after="first")
+    built.mixture("first", ["web"])
+    version = built.build()["first"].version
+    built.write("web/new.jsonl", ["new"])
+    assert intents(built)["first"][1][-1].startswith("'late' comes after it, so the build asks for a version")
+    built.mixture("late", ["other"], after=f"first@{version[:8]}")
+    assert intents(built)["first"][1] == ["'web' changed"]
+    assert set(glanced(built)) - {"web.raw"} == set(intents(built)) == {"web", "mix", "first"}

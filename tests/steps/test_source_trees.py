@@ -18,9 +18,10 @@ from pretok_dagster.inspecting.report.history import difference
 from pretok_dagster.inspecting.traced_rows import read_rows
 from pretok_dagster.inspecting.tracing import find_file, trace_line
 from pretok_dagster.io.location import Location
-from pretok_dagster.orchestration.watching import describe, look
 from pretok_dagster.reading.bundles import bundled
 from pretok_dagster.reading.raw_file import RawFile
+from pretok_dagster.steps.graph import steps_of
+from pretok_dagster.steps.outlook import Outlook
 from pretok_dagster.steps.planning import plan
 from pretok_dagster.steps.workspace import Sizes, Workspace, store_of
 from pretok_dagster.store.output_manifests import shards_of
@@ -235,7 +236,7 @@ def test_a_file_that_is_still_changing_stands_as_it_was_built(project):
             os.utime(file, (0, time.time() - 1000))
 
     def sensed():
-        return look(Workspace(project.save()), "code")
+        return Outlook(Workspace(recipe := project.save(), settle=600), steps_of(recipe))
 
     texts = plant(project)
     project.recipe["settle"] = 600
@@ -244,7 +245,7 @@ def test_a_file_that_is_still_changing_stands_as_it_was_built(project):
     project.build(settle=600)
     before = sensed().digest
     write(project.folder / "repo", {"p0/m14.py": b"half", "p5/m50a.py": b"new"})
-    assert describe({"code": sensed()}) == "Still changing: repo/p0/m14.py, repo/p5/m50a.py."
+    assert sensed().what_waits() == "Still changing: repo/p0/m14.py, repo/p5/m50a.py."
     assert sensed().digest == before
     assert texts_of(rows_of(project.build(settle=600)["mix"])) == [f"{text}$" for text in texts.values()]
     assert project.built == 0
@@ -253,7 +254,7 @@ def test_a_file_that_is_still_changing_stands_as_it_was_built(project):
     assert sensed().digest != before
     texts |= {"p0/m14.py": "half", "p5/m50a.py": "new"}
     assert texts_of(rows_of(project.build(settle=600)["mix"])) == [f"{texts[path]}$" for path in sorted(texts)]
-    assert sensed().is_hashed
+    assert not any(intent.is_due for intent in sensed().intents.values())
 
 
 @pytest.mark.slow
