@@ -18,6 +18,8 @@ NamesArgument = Annotated[
     list[str] | None, typer.Argument(help="Sources, evals or mixtures, each with what it needs. Default: all.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+StepOption = Annotated[int | None, typer.Option(min=0, help="A training step, from 0. It needs --batch-size.")]
+BatchSizeOption = Annotated[int | None, typer.Option(min=1, help="The rows of one step, over all ranks.")]
 VersionOption = Annotated[
     str | None, typer.Option("--version", help="A version, or the start of one. Default: the current version.")
 ]

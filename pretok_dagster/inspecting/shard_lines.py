@@ -45,6 +45,14 @@ class ShardLines:
             skip, end = self.document_lines(self.parts[at]).searchsorted([line, line + 1]).tolist()
             yield from islice(part_rows(self.store, self.source, self.use, self.parts[at], skip, number), end - skip)
 
+    def groups(self, line: int) -> Iterator[tuple[int, str | None]]:
+        """The number of each of its documents, from the file's first, and its value of `group_by`."""
+        for at in self._holding(line):
+            number = sum(part.ledger.documents.out for part in self.parts[:at])
+            index = read_index(self.store, self.use.key, self.parts[at])
+            skip, end = index["line"].to_numpy().searchsorted([line, line + 1]).tolist()
+            yield from enumerate(index["group"][skip:end].to_pylist(), number + skip)
+
     def drops(self, line: int) -> Iterator[dict[str, Any]]:
         for at in self._holding(line):
             drops = self._drops(self.parts[at])
@@ -95,8 +103,11 @@ class ShardFinder:
     def files(self) -> list[str]:
         return list(dict.fromkeys(file for _, file in self._uses))
 
+    def uses_of(self, source: str, file: str) -> list[ShardUse]:
+        return self._uses.get((source, file), [])
+
     def use_of(self, source: str, split: str, file: str) -> ShardUse | None:
-        return next((use for use in self._uses.get((source, file), ()) if use.split == split), None)
+        return next((use for use in self.uses_of(source, file) if use.split == split), None)
 
     def documents(self, source: str, place: Place) -> Iterator[Row]:
         """Those of the records that start there."""

@@ -176,6 +176,7 @@ def _values(folder: Folder, manifest: Manifest, split: str, skip: int) -> Iterat
     columns = [
         name for name in FAMILY_COLUMNS.get(family_of(manifest.columns), _SHOWN_COLUMNS) if name in manifest.columns
     ]
-    for table in SplitReader.of(folder, manifest, split, columns).read(range(skip, manifest.splits[split].rows)):
+    reader = SplitReader.of(folder, manifest.model_dump(mode="json", exclude={"basis"}), split, columns)
+    for table in reader.read(range(skip, len(reader))):
         for at in range(len(table)):
             yield {name: table[name][at] for name in columns}

@@ -18,7 +18,6 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import xxhash
-from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.keys import checksum
@@ -61,9 +60,17 @@ class StoredFile:
     checksum: str
     footer: Footer | None = None
 
-    @model_serializer(mode="wrap")
-    def _without_absent_footer(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: value for name, value in serialize(self).items() if value is not None}
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+        """Manifests leave out an absent footer. pydantic is imported only here, as a training job may not have it."""
+        from pydantic_core.core_schema import wrap_serializer_function_ser_schema
+
+        def without_absent_footer(file: StoredFile, serialize: Callable[[StoredFile], dict[str, Any]]) -> Any:
+            return {name: value for name, value in serialize(file).items() if value is not None}
+
+        schema = handler(source)
+        handler.resolve_ref_schema(schema)["serialization"] = wrap_serializer_function_ser_schema(without_absent_footer)
+        return schema
 
 
 class NewFile(io.RawIOBase):

@@ -7,7 +7,6 @@ from pretok_dagster.core.output_names import plain_name
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.fields import suggest
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps.workspace import store_of
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.raw import raw_name
 from pretok_dagster.store.records import records_name
@@ -16,6 +15,7 @@ from pretok_dagster.store.versions import (
     Versions,
     curated_name,
     export_name,
+    store_of,
     tokenized_names,
     tokenizer_names,
 )

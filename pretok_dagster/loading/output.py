@@ -1,8 +1,11 @@
-"""`open_output`: the rows of one version of a mixture or an eval, for a training loop."""
+"""`open_output`: the rows of one version of a mixture or an eval, for a training loop.
+
+Opening a folder needs only the few packages of the light reader, which `tests/loading/test_light_reader.py` lists.
+"""
 
 from __future__ import annotations
 
-import json
+import operator
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,22 +17,18 @@ import pyarrow as pa
 
 from pretok_dagster.core.errors import PretokError, StoreError
 from pretok_dagster.core.keys import key_of
-from pretok_dagster.core.schema import FIELD_TYPES
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.io.location import Location
-from pretok_dagster.loading.lookup import describe_out_of_date, find_output, out_of_date
+from pretok_dagster.loading.columns import as_columns, as_rows, decoded, has_one_length, json_columns, regrouped
 from pretok_dagster.loading.split_reader import SplitReader
-from pretok_dagster.recipe.loading import RecipeLike, as_recipe
-from pretok_dagster.steps.workspace import store_of
-from pretok_dagster.store.manifest import MANIFEST, Manifest
-from pretok_dagster.store.output_manifests import load_manifest
-from pretok_dagster.store.versions import folder_of
+from pretok_dagster.loading.stream import Stream
+from pretok_dagster.store.sealed import MANIFEST, read_sealed
 
 if TYPE_CHECKING:
     import datasets
     import pandas
 
-_ROWS_AS_OBJECTS = 64
+    from pretok_dagster.recipe.loading import RecipeLike
 
 
 def open_output(
@@ -48,33 +47,37 @@ def open_output(
     """
     reasons: list[str] = []
     if name is not None:
-        recipe = as_recipe(recipe_or_path)
-        manifest = find_output(recipe, name, version)
-        folder = folder_of(store_of(recipe), manifest)
-        reasons = out_of_date(store_of(recipe), manifest)
-        if reasons and version is None:
-            warnings.warn(describe_out_of_date(manifest, reasons), stacklevel=2)
+        folder, reasons = _found_by_name(recipe_or_path, name, version)
     elif isinstance(recipe_or_path, str | os.PathLike) and version is None:
         folder = Folder(Location.parse(os.fspath(recipe_or_path), ".", {}))
-        manifest = _manifest_in(folder)
+        if MANIFEST not in folder.names():
+            raise StoreError(
+                f"{folder} is not a version's folder: it has no {MANIFEST}. "
+                "Give the folder that `pretok path NAME` prints, or a recipe and a name."
+            )
     else:
         raise PretokError("Give `open_output` a recipe and a name, or a version's folder alone.")
+    manifest = read_sealed(folder, MANIFEST, dict)
     reader = SplitReader.of(folder, manifest, split, columns)
-    return Output(str(folder), manifest.version, reader.split, tuple(reasons), reader, range(sum(reader.part_rows)))
+    return Output(str(folder), manifest["version"], reader.split, tuple(reasons), reader, range(len(reader)))
 
 
-def _manifest_in(folder: Folder) -> Manifest:
-    if MANIFEST not in folder.names():
-        raise StoreError(
-            f"{folder} is not a version's folder: it has no {MANIFEST}. "
-            "Give the folder that `pretok path NAME` prints, or a recipe and a name."
-        )
-    return load_manifest(folder)
+def _found_by_name(written: RecipeLike, name: str, version: str | None) -> tuple[Folder, list[str]]:
+    """The version's folder, and why it is out of date. Recipes need more packages than folders, so these load late."""
+    from pretok_dagster.loading.lookup import describe_out_of_date, find_output, out_of_date
+    from pretok_dagster.recipe.loading import as_recipe
+    from pretok_dagster.store.versions import folder_of, store_of
+
+    recipe = as_recipe(written)
+    manifest = find_output(recipe, name, version)
+    if (reasons := out_of_date(store_of(recipe), manifest)) and version is None:
+        warnings.warn(describe_out_of_date(manifest, reasons), stacklevel=3)
+    return folder_of(store_of(recipe), manifest), reasons
 
 
 @dataclass(frozen=True)
 class Output:
-    """Consecutive rows of one split of one version. Iterate for a dict of each row, with JSON columns decoded.
+    """Consecutive rows of one split of one version. Iterate or index it for a row's dict, with JSON columns decoded.
 
     It holds no open file, so it can be read many times and sent to other processes.
     """
@@ -89,17 +92,36 @@ class Output:
     def __len__(self) -> int:
         return len(self._rows)
 
-    @property
-    def _json_columns(self) -> list[str]:
-        return [column.name for column in self._reader.schema if column.type == FIELD_TYPES["json"]]
-
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        json_columns = self._json_columns
         for table in self._reader.read(self._rows):
-            for batch in table.to_batches(_ROWS_AS_OBJECTS):
-                for row in batch.to_pylist():
-                    row.update((name, _decoded(row[name])) for name in json_columns)
-                    yield row
+            yield from as_rows(table)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return next(as_rows(self._row(index)))
+
+    def __getitems__(self, indexes: Sequence[int]) -> list[dict[str, Any]]:
+        """A `DataLoader` calls this for a batch. Rows of one length come as arrays, which it stacks into tensors."""
+        layout, rows = self._reader.layout, {}
+        for index in sorted(indexes):  # So that no row group is read twice.
+            if has_one_length(layout):
+                rows[index] = {name: values[0] for name, values in as_columns(self._row(index), layout).items()}
+            else:
+                rows[index] = self[index]
+        return [rows[index] for index in indexes]
+
+    def _row(self, index: int) -> pa.Table:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"There is no row {index} among {len(self):,}.")
+        return self._reader.fetch(range(self._rows[index], self._rows[index] + 1))
+
+    def stream(self, batch_size: int, *, rank: int = 0, world_size: int = 1, step: int = 0) -> Stream:
+        """This rank's consecutive share of each step from `step` on, as a dict of columns.
+
+        Step `s` is the rows from `s * batch_size` up to `(s + 1) * batch_size`, for any number of ranks: `batch_size`
+        is the global one. A last step that is not full is left out. Tokens are a two-dimensional NumPy array where the
+        rows have one length, and else a list of arrays.
+        """
+        return Stream.of(self._reader, self._rows, batch_size, rank, world_size, step)
 
     def shard(self, index: int, count: int, *, drop_remainder: bool = False) -> Output:
         """One of `count` consecutive shares, for a rank or a loader's worker. Shard twice for both.
@@ -122,14 +144,14 @@ class Output:
         """Arrow tables of `size` rows. The last may have fewer."""
         if size < 1:
             raise PretokError(f"A batch cannot have {size} rows: give 1 or more.")
-        return _regrouped(self._reader.read(self._rows), size)
+        return regrouped(self._reader.read(self._rows), size)
 
     def to_pandas(self) -> pandas.DataFrame:
         """In memory."""
         table = pa.concat_tables([self._reader.schema.empty_table(), *self._reader.read(self._rows)])
         frame = table.to_pandas()
-        for name in self._json_columns:
-            frame[name] = np.fromiter(map(_decoded, table[name].to_pylist()), object, len(table))
+        for name in json_columns(table.schema):
+            frame[name] = np.fromiter(map(decoded, table[name].to_pylist()), object, len(table))
         return frame
 
     def to_dataset(self) -> datasets.Dataset:
@@ -138,10 +160,6 @@ class Output:
 
         cache = Folder(Location(os.path.abspath(os.path.join(datasets.config.HF_DATASETS_CACHE, "pretok"))))
         return datasets.Dataset.from_file(_cached_copy(cache, self._reader, self._rows))
-
-
-def _decoded(text: str | None) -> Any:
-    return None if text is None else json.loads(text)
 
 
 def _cached_copy(cache: Folder, reader: SplitReader, rows: range) -> str:
@@ -156,15 +174,3 @@ def _cached_copy(cache: Folder, reader: SplitReader, rows: range) -> str:
                 writer.write_table(table)
         file.rename(f"{file.stored.checksum}.arrow")
     return folder.locate(file.stored.path).url
-
-
-def _regrouped(tables: Iterator[pa.Table], size: int) -> Iterator[pa.Table]:
-    waiting, count = [], 0
-    for table in tables:
-        waiting.append(table)
-        if (count := count + len(table)) >= size:
-            joined, whole = pa.concat_tables(waiting), count - count % size
-            yield from (joined.slice(first, size) for first in range(0, whole, size))
-            waiting, count = [joined.slice(whole)], count - whole
-    if count:
-        yield pa.concat_tables(waiting)

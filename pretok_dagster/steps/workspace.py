@@ -20,15 +20,13 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.executor.base import Executor, Progress
 from pretok_dagster.executor.cluster import Cluster
 from pretok_dagster.executor.processes import Processes
-from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.recipe.store_rules import require_name_for_store
-from pretok_dagster.store.garbage import TRIALS
 from pretok_dagster.store.leases import leased, live_leases
 from pretok_dagster.store.raw import Entry
 from pretok_dagster.store.shards import ShardUse
-from pretok_dagster.store.versions import Versions, is_dropped, last_listed
+from pretok_dagster.store.versions import Versions, is_dropped, last_listed, store_of
 
 T = TypeVar("T")
 
@@ -60,12 +58,6 @@ class Sizes:
     parts_per_export_file: int = 32
     inline: int = 2**20
     """A job of up to this many bytes or tokens starts no worker."""
-
-
-def store_of(recipe: Recipe, trial: bool = False) -> Folder:
-    """Trials have a store of their own inside the real one, so that they move none of its pointers."""
-    root = recipe.locate(recipe.store)
-    return Folder(root / TRIALS if trial else root)
 
 
 @dataclass

@@ -24,9 +24,8 @@ from pretok_dagster.store.raw import COUNTS, HASHES
 from pretok_dagster.store.records import RECORDS, RECORDS_MANIFEST, FileRecords
 from pretok_dagster.store.shards import SHARD_MANIFEST, SHARDS, SYNCED, Shard
 from pretok_dagster.store.signatures import SIGNATURES, SIGNATURES_MANIFEST, signatures_name
-from pretok_dagster.store.versions import KEY_DIGITS, POINTER, REPLACED, RETIRED, is_dropped
+from pretok_dagster.store.versions import KEY_DIGITS, POINTER, REPLACED, RETIRED, TRIALS, is_dropped
 
-TRIALS = "_pretok_trials"
 _SHARD_KEY = re.compile(r"[0-9a-f]{16}/[0-9a-f]{32}")
 _SIGNATURES_OF_A_FILE = re.compile(r"(\d+-[0-9a-f]{16}/[0-9a-f]{32})/")
 

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, SerializeAsAny
 
 from pretok_dagster.core.errors import StoreError
-from pretok_dagster.core.keys import checksum, key_of
+from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import plain_name
 from pretok_dagster.io.folder import Folder, StoredFile
-
-MANIFEST = "manifest.json"
-NEWEST_FORMAT = 2
-"""A file says the oldest store format that has all that it describes, so that older releases read what they can."""
+from pretok_dagster.store.sealed import MANIFEST as MANIFEST
+from pretok_dagster.store.sealed import DamagedManifest as DamagedManifest
+from pretok_dagster.store.sealed import read_sealed, sealed
 
 StepKind = Literal["tokenizer", "raw", "records", "source", "eval", "curated", "mixture", "export"]
 OfKind = TypeVar("OfKind", bound="Manifest")
@@ -37,34 +35,14 @@ class Versioned(Stored):
 
     @classmethod
     def load(cls, folder: Folder, path: str) -> Self:
-        try:
-            data = json.loads(text := folder.read(path))
-            if data["format_version"] > NEWEST_FORMAT:
-                raise StoreError(
-                    f"{folder.locate(path)} has store format {data['format_version']}, and this pretok reads up to "
-                    f"{NEWEST_FORMAT}. Upgrade pretok."
-                )
-            if text == _sealed(text.partition(b",")[2]):
-                return cls._model_for(data).model_validate(data)
-            cause = "it was changed after it was written"
-        except (ValueError, LookupError, TypeError):
-            cause = "it is not a whole manifest"
-        raise DamagedManifest(str(folder.damaged(path, cause)))
+        return read_sealed(folder, path, lambda data: cls._model_for(data).model_validate(data))
 
     @classmethod
     def _model_for(cls, data: dict[str, Any]) -> type[Self]:
         return cls
 
     def save(self, folder: Folder, path: str, durable: bool = False) -> StoredFile:
-        return folder.write(path, _sealed(self.model_dump_json(indent=1).encode()[1:]), durable)
-
-
-def _sealed(rest: bytes) -> bytes:
-    return b'{\n "checksum": "%s",%s' % (checksum(rest).encode(), rest)
-
-
-class DamagedManifest(StoreError):
-    pass
+        return folder.write(path, sealed(self.model_dump_json(indent=1).encode()[1:]), durable)
 
 
 class Check(Stored):

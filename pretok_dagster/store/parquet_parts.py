@@ -9,8 +9,9 @@ from __future__ import annotations
 import bisect
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -47,29 +48,32 @@ def write_parquet_part(folder: Folder, path: str, schema: pa.Schema, row_groups:
     return replace(file.stored, footer=footer)
 
 
-def read_parquet_part(folder: Folder, file: StoredFile, columns: Sequence[str], rows: range) -> Iterator[pa.Table]:
-    """Some of a part's rows, as a table for each row group. Raises `StoreError` rather than decode a damaged byte."""
-    metadata, sections = None, [_Section(file.size, file.checksum)]
-    if file.footer:  # Early parts have only the checksum of the whole file.
-        footer = _read_checked(folder, file.path, file.footer.start, _Section(file.size, file.footer.checksum))
-        metadata = pq.read_metadata(pa.BufferReader(footer))
-        sections = [_Section(*section) for section in json.loads(metadata.metadata[_CHECKSUMS_KEY.encode()])]
-        sections.append(_Section(file.size, file.footer.checksum))
-    # Arrow reads ahead on its own threads. One that holds Python's bytes at exit aborts the process.
-    parquet = pq.ParquetFile(_SectionReader(folder, file.path, sections), metadata=metadata, pre_buffer=False)
-    sizes = (parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups))
-    for group, within in overlaps(sizes, rows):
-        table = parquet.read_row_group(group, list(columns), use_threads=False)
-        yield table.select(columns).slice(within.start, len(within))
+class ParquetPart:
+    """Opening one reads its footer. Threads may share it. `firsts` has each group's first row, and then the count."""
 
+    def __init__(self, folder: Folder, file: StoredFile) -> None:
+        self._folder, self._path = folder, file.path
+        self._whole: pa.Buffer | None = None
+        if file.footer:
+            footer = _read_checked(folder, file.path, file.footer.start, _Section(file.size, file.footer.checksum))
+            self._metadata = pq.read_metadata(pa.BufferReader(footer))
+            listed = json.loads(self._metadata.metadata[_CHECKSUMS_KEY.encode()])
+            self._sections = [*(_Section(*one) for one in listed), _Section(file.size, file.footer.checksum)]
+        else:  # Early parts have only the checksum of the whole file.
+            self._whole = folder.checked(file)
+            self._metadata = pq.read_metadata(pa.BufferReader(self._whole))
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        self.firsts = [0, *accumulate(group.num_rows for group in groups)]
 
-def overlaps(sizes: Iterable[int], rows: range) -> Iterator[tuple[int, range]]:
-    """Of some runs that lie end to end: each one that holds any of `rows`, and which of its own rows those are."""
-    first = 0
-    for number, size in enumerate(sizes):
-        if within := range(max(rows.start - first, 0), min(rows.stop - first, size)):
-            yield number, within
-        first += size
+    def read(self, group: int, schema: pa.Schema) -> pa.Table:
+        """Some columns of a row group. Raises `StoreError` rather than decode a damaged byte."""
+        if self._whole is None:
+            source = _SectionReader(self._folder, self._path, self._sections)
+        else:
+            source = pa.BufferReader(self._whole)
+        # Arrow reads ahead on its own threads. One that holds Python's bytes at exit aborts the process.
+        parquet = pq.ParquetFile(source, metadata=self._metadata, pre_buffer=False)
+        return parquet.read_row_group(group, schema.names, use_threads=False).select(schema.names).cast(schema)
 
 
 def _read_checked(folder: Folder, path: str, start: int, section: _Section) -> bytes:

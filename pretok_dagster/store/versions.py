@@ -21,6 +21,7 @@ from pretok_dagster.store.raw import raw_name
 from pretok_dagster.store.records import records_name
 
 TOKENIZER = "tokenizer"
+TRIALS = "_pretok_trials"
 POINTER = "current.json"
 RETIRED = ".damaged"
 REPLACED = ".replaced"
@@ -195,6 +196,12 @@ def last_listed(store: Folder, recipe: str, source: str) -> float:
     """When the current list of a source's files was taken, or 0 if that is not recorded."""
     pointer = Versions(store, recipe, raw_name(source)).pointer()
     return pointer.listed.get(source, 0) if pointer else 0
+
+
+def store_of(recipe: Recipe, trial: bool = False) -> Folder:
+    """Trials have a store of their own inside the real one, so that they move none of its pointers."""
+    root = recipe.locate(recipe.store)
+    return Folder(root / TRIALS if trial else root)
 
 
 def folder_of(store: Folder, manifest: Manifest) -> Folder:
