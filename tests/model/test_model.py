@@ -1,0 +1,156 @@
+"""Drawn projects are built with Dagster, and held to the model of what a recipe means."""
+
+import json
+import shutil
+from collections import Counter
+from contextlib import nullcontext
+from copy import deepcopy
+from functools import cache
+from pathlib import Path
+
+import dagster as dg
+import pytest
+import yaml
+from hypothesis import assume, given, seed, settings
+from transformers import AutoTokenizer
+
+from pretok_dagster import DataError, build
+from tests.model.comparison import Model
+from tests.model.curation import check_curation, check_sides_are_kept
+from tests.model.draws import TEMPLATE, cases
+from tests.model.selection import is_short
+from tests.project import save_byte_tokenizer
+from tests.support import write_jsonl
+
+BATCHES, DRAWS_IN_A_BATCH = 20, 25
+SELECTING_KEYS = ("token_budget", "temperature", "until", "weight_by", "max_repeats")
+ROW_KEYS = ("sequence_len", "overlong", "layout", "exports")
+
+
+class Bench:
+    """Builds the projects of drawn cases in folders of their own."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.monkeypatch = folder, monkeypatch
+        # Writing Dagster's history to disk would take two thirds of the time.
+        self.history = dg.DagsterInstance.ephemeral()
+        monkeypatch.setattr("pretok_dagster.orchestration.run.recording", lambda *_: nullcontext(self.history))
+
+    @cache  # noqa: B019 - a bench lasts as long as its test
+    def tokenizer(self, adds_bos):
+        save_byte_tokenizer(folder := self.folder / f"bytes-{adds_bos}", adds_bos)
+        return AutoTokenizer.from_pretrained(folder, chat_template=TEMPLATE)
+
+    def new_folder(self, name, adds_bos):
+        self.history.wipe()
+        shutil.rmtree(folder := self.folder / name, ignore_errors=True)
+        save_byte_tokenizer(folder / "bytes", adds_bos)
+        return folder
+
+    def write(self, folder, project):
+        """Leaves the files alone that stay as they are."""
+        for path in folder.glob("?/*/*.jsonl"):
+            if str(path.relative_to(folder)) not in project["files"]:
+                path.unlink()
+        files = {**project["files"], "pretok.yaml": yaml.safe_dump(project["recipe"], sort_keys=False)}
+        for name, content in files.items():
+            text = content if isinstance(content, str) else "".join(json.dumps(one) + "\n" for one in content)
+            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists() or path.read_text() != text:
+                path.write_text(text)
+        for name, value in project["variables"].items():
+            self.monkeypatch.setenv(name, value)
+
+    def check(self, case):
+        """Returns whether the case was `built`, or rightly `refused`."""
+        write_jsonl(self.folder / "case.json", [case])
+        folder, models, versions, outputs = self.new_folder("project", case["adds_bos"]), [], {}, {}
+        for project in case["projects"]:
+            project = pinned(project, outputs) if case["is_pinned"] and outputs else project
+            self.write(folder, project)
+            models.append(model := Model(folder, project["recipe"], self.tokenizer(case["adds_bos"]), versions))
+            try:
+                outputs = build(folder).outputs
+            except DataError:
+                if not self.is_short(folder, project, model):
+                    raise
+                return "refused"
+            model.check(outputs)
+        model.check_figures()
+        if case["edits"]:
+            for name, before in models[0].mixtures.items():
+                check_sides_are_kept(before, model.mixtures[name])
+        if case["edits"] and project == case["projects"][-1]:  # a fresh store has no versions to pin
+            self.write(fresh := self.new_folder("fresh", case["adds_bos"]), project)
+            assert contents(build(fresh).outputs) == contents(outputs)
+        return "built"
+
+    def is_short(self, folder, project, model):
+        """Whether the mixture that stops lacks data. A build that takes all shows what its hold-out has left."""
+        for name, options in project["recipe"]["mixtures"].items():
+            try:
+                model.observe(name, build(folder, [name]).outputs[name])
+            except DataError:
+                taking_all = {key: value for key, value in options.items() if key not in SELECTING_KEYS + ROW_KEYS}
+                taking_all |= {
+                    "sources": list(options["sources"]),
+                    **({"max_repeats": 99} if "after" in options else {}),
+                }
+                (project := deepcopy(project))["recipe"]["mixtures"][name] = taking_all
+                self.write(folder, project)
+                check_curation(mixture := model.observe(name, build(folder, [name]).outputs[name]))
+                return is_short(mixture)
+        return False
+
+
+def pinned(project, outputs):
+    """The project with each phase after the version that was built, as when a model has been trained on it."""
+
+    def pin(link):
+        return (
+            {**link, "mixture": pin(link["mixture"])} if isinstance(link, dict) else f"{link}@{outputs[link].version}"
+        )
+
+    for options in (project := deepcopy(project))["recipe"]["mixtures"].values():
+        if "after" in options:
+            options["after"] = [pin(link) for link in options["after"]]
+    return project
+
+
+def contents(outputs):
+    """What a trainer gets of each output, with its ledger and the part of its version that every checkout shares."""
+    return {
+        name: (
+            output.version[:16],
+            output.ledger,
+            {str(path.relative_to(output.path)): path.read_bytes() for path in Path(output.path).glob("[tv]*/*")},
+        )
+        for name, output in outputs.items()
+    }
+
+
+def check_draws(bench, batch, count):
+    outcomes = {}
+
+    @seed(batch)
+    @settings(max_examples=count)
+    @given(cases())
+    def check(case):
+        # hypothesis often varies the case before by a little. Each build is to have a case of its own.
+        assume(case["seed"] not in outcomes)
+        outcomes[case["seed"]] = bench.check(case)
+
+    check()
+    assert len(outcomes) == count
+    return Counter(outcomes.values())
+
+
+def test_a_few_drawn_projects_mean_what_the_model_says(tmp_path, monkeypatch):
+    assert check_draws(Bench(tmp_path, monkeypatch), BATCHES, 4)["built"] >= 3
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_many_drawn_projects_mean_what_the_model_says(batch, tmp_path, monkeypatch):
+    outcomes = check_draws(Bench(tmp_path, monkeypatch), batch, DRAWS_IN_A_BATCH)
+    assert outcomes["refused"] <= DRAWS_IN_A_BATCH // 4
