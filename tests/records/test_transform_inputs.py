@@ -1,6 +1,8 @@
 """A transform runs again when something that it read has changed, and only then."""
 
+import os
 import sqlite3
+import tempfile
 from contextlib import closing
 
 import pyarrow as pa
@@ -348,3 +350,14 @@ def test_with_a_file_for_each_record_a_list_holds_only_its_own(project):
         put(project.folder / f"pages/{part}-7", "b")
         assert [entry.name for entry in planned(project)["web.records"].to_transform] == [f"web/{part}.jsonl"]
         put(project.folder / f"pages/{part}-7", "a")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="there is no /dev/shm")
+def test_a_file_in_shared_memory_counts_like_any_other():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        project = Project(folder)
+        source(project, ["x"], "def clean(r): return {'text': (Path(__file__).parent / 'word.txt').read_text()}")
+        for word in "ab":
+            put(project.folder / "word.txt", word)
+            assert texts(project) == [f"{word}$"]

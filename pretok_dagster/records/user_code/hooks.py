@@ -235,8 +235,8 @@ def _install() -> None:
 
     for supporting in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
         supporting.add(watched_stat)
-    os.stat, importlib.import_module = watched_stat, watched_import  # type: ignore[assignment]
+    os.stat, importlib.import_module = watched_stat, watched_import
     sqlite3.connect = sqlite3.dbapi2.connect = watched_connect
-    PurePath.__fspath__ = watched_fspath  # type: ignore[assignment]
+    PurePath.__fspath__ = watched_fspath  # type: ignore[method-assign, assignment]
     os.environ.__class__ = _Variables
     sys.addaudithook(_on_event)

@@ -11,7 +11,8 @@ from importlib import machinery, metadata
 from pathlib import Path
 
 PRETOK = Path(__file__).parents[2]
-_NEVER_THE_USERS = (PRETOK, Path(os.__file__).parent, Path("/proc"), Path("/sys"), Path("/dev"))
+_OF_THE_PROCESS = ("/proc", "/sys", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr")
+_NEVER_THE_USERS = (PRETOK, Path(os.__file__).parent, *map(Path, _OF_THE_PROCESS))
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
