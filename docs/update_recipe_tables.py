@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from pretok_dagster.recipe import mixtures, model
+from pretok_dagster.recipe import attributes, mixtures, model
 from pretok_dagster.recipe.sources import base, chat, conditions, pairs, pretokenized, prompted, text, turns
 
 PAGE = Path(__file__).with_name("recipe.md")
@@ -30,6 +30,9 @@ TABLES: dict[str, tuple[type[BaseModel], type[BaseModel] | None]] = {
     "preference": (prompted.PreferenceSource, prompted.PromptedSource),
     "feedback": (prompted.FeedbackSource, prompted.PromptedSource),
     "pretokenized": (pretokenized.TokenSource, base.TrainingSource),
+    "attribute": (attributes.Attribute, None),
+    "subset": (attributes.Subset, None),
+    "percentile": (attributes.SubsetCondition, conditions.Condition),
     "eval": (pairs.Eval, base.Source),
     "mixture": (mixtures.Mixture, None),
     "after": (mixtures.Phase, None),

@@ -104,7 +104,8 @@ class Project:
         self.warnings = heard.warnings
         with Workspace(recipe, heard, **workspace_options) as workspace:
             try:
-                for name, step in steps_of(recipe, names).items():
+                workspace.steps_to_run = list((steps := steps_of(recipe, names)).values())
+                for name, step in steps.items():
                     manifests[name] = step.ensure(workspace, manifests)
             finally:
                 self.built = len(workspace.shards_built)

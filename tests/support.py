@@ -36,3 +36,12 @@ def write_jsonl(path, records):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
+
+
+def spy_on(monkeypatch, annotator):
+    """A list that gains a file's name for each block of it that this process annotates."""
+    annotate, files = annotator.annotate, []
+    monkeypatch.setattr(
+        annotator, "annotate", lambda own, batch: files.append(batch.places.name) or annotate(own, batch)
+    )
+    return files

@@ -30,7 +30,8 @@ def plan(names: NamesArgument = None, recipe: RecipeOption = None) -> None:
         action, style = _ACTIONS[intent.action]
         out.print(f"{intent.step.name:<{width}}  {action}", style=style)
         details = list(intent.reasons)
-        for work, entries in (("transform", intent.to_transform), ("tokenize", intent.to_tokenize)):
+        works = {"transform": intent.to_transform, "read": intent.to_read, "tokenize": intent.to_tokenize}
+        for work, entries in works.items():
             if names := [one.name + (f" ({one.members:,} files)" if one.members else "") for one in entries]:
                 details.append(f"to {work}: {some_of(names)}")
         for detail in details:

@@ -6,15 +6,24 @@ from pretok_dagster.cli.shared import console
 from pretok_dagster.cli.tables import table_lines
 from pretok_dagster.inspecting.figures import figures_of, losses_of, percent
 from pretok_dagster.store.manifest import Manifest
-from pretok_dagster.store.output_manifests import MixtureManifest
+from pretok_dagster.store.output_manifests import MixtureManifest, SubsetManifest
 
 
 def print_summary(outputs: Mapping[str, Manifest]) -> None:
-    rows = []
+    subsets = {name: output for name, output in outputs.items() if isinstance(output, SubsetManifest)}
+    outputs, rows = {name: output for name, output in outputs.items() if name not in subsets}, []
     for name, output in outputs.items():
         figures = figures_of(output)
         rows.append((name, f"{figures.rows:,}", f"{figures.tokens:,}", f"{figures.dropped:,}", output.path))
     _print_table(("Output", "Rows", "Tokens", "Dropped", "Folder"), rows, "<>>><")
+
+    if subsets:
+        console().print()
+        taken = [
+            (name, f"{one.ledger.records.out:,}", f"{one.ledger.records.taken_in:,}", one.details.described_thresholds)
+            for name, one in subsets.items()
+        ]
+        _print_table(("Subset", "Records", "Of", ""), taken, "<>><")
 
     losses = [(name, loss.reason, loss.amount) for name, output in outputs.items() for loss in losses_of(output)]
     if losses:

@@ -1,8 +1,6 @@
 """The faults that a user can mend. Each message says where the fault is and what to do."""
 
-from pretok_dagster.core.reasons import BAD_ROW as BAD_ROW
-from pretok_dagster.core.reasons import TAKE as TAKE
-from pretok_dagster.core.reasons import TRANSFORM
+from pretok_dagster.core.reasons import BAD_ROW, TRANSFORM
 
 
 class PretokError(Exception):

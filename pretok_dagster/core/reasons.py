@@ -54,6 +54,7 @@ MAX_DOCUMENT_TOKENS = _reason(
 )
 OVERLONG = _reason("overlong", "either", "The document is too long, and cannot be split or cut.", reserved=True)
 EQUAL_SIDES = _reason("equal_sides", "either", "The pair's two replies have the same tokens, at least once cut.")
+SUBSET = _reason("subset", "mixture", "The record is in none of the subsets that were asked for.", reserved=True)
 HELD_OUT = _reason("held_out", "mixture", "A copy of the document, or one with its prompt, is in a held-out split.")
 TRAINED_EARLIER = _reason("trained_earlier", "mixture", "The document is held out, but an earlier phase trained on it.")
 DUPLICATE = _reason("duplicate", "mixture", "A document that stayed has the same content.")

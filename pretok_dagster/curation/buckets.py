@@ -13,8 +13,8 @@ from math import ceil
 import numpy as np
 import pyarrow as pa
 
+from pretok_dagster.attributes.likeness import minhash
 from pretok_dagster.core.documents import counting_within
-from pretok_dagster.curation import minhash
 from pretok_dagster.curation.pools import Pool, spans_of, starts_run
 from pretok_dagster.executor.exchange import Exchange, Partition, Send, key_range
 from pretok_dagster.store.catalog import Catalog

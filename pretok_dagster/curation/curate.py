@@ -10,17 +10,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pretok_dagster.attributes.likeness.minhash import SIGNATURE
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import SUBSET
 from pretok_dagster.curation.decontamination import Overlaps
 from pretok_dagster.curation.drop_lists import DROP_LIST, DROP_LISTS, MOVED, DropLists, drop_list
 from pretok_dagster.curation.exact import CopyFinder
 from pretok_dagster.curation.holdout import HoldOut
-from pretok_dagster.curation.minhash import SIGNATURE
 from pretok_dagster.curation.near import NearFinder
 from pretok_dagster.curation.pools import Pool
 from pretok_dagster.executor.exchange import Exchange, Partition
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.store.catalog import Catalog, Index, Members, Span, SpanPart
+from pretok_dagster.store.catalog import Catalog, Index, Span, SpanPart
+from pretok_dagster.store.members import Members
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,12 @@ class _CurateSpan:
         span, ledger = self.span, Ledger()
         index = span.index(parts := span.parts())
         lists, is_left = self._drop_lists(parts, index)
-        unused = index.length[~self._is_used(index)]
+        outside, why = self.curation.members.outside_subsets(span, index)
+        lists.append(drop_list(span.first + outside, SUBSET, why))
+        is_listed = is_left.copy()
+        for found in lists:
+            is_listed[found["document"].to_numpy() - span.first] = True
+        unused = index.length[~is_listed]
         ledger.documents.unselected, ledger.tokens.unselected = len(unused), int(unused.sum())
         for found in lists:
             documents = found["document"].to_numpy() - span.first
@@ -94,17 +101,14 @@ class _CurateSpan:
         table = pa.concat_tables([*lists, drop_list(span.first + moved, MOVED)]).sort_by("document").combine_chunks()
         return self.folder.write_table(f"{DROP_LISTS}/{span.name}", DROP_LIST, [table]) if len(table) else None, ledger
 
-    def _is_used(self, index: Index) -> np.ndarray:
-        members = self.curation.members
-        return members.is_used(members.of(self.span, index))
-
     def _drop_lists(self, parts: list[SpanPart], index: Index) -> tuple[list[pa.Table], np.ndarray]:
         """And whether each document is left. One leaves under the first reason that it has."""
-        span, lists, is_left = self.span, [], self._is_used(index)
+        span, members, lists = self.span, self.curation.members, []
+        is_left = members.is_used(members.of(span, index))
         for found in [
             *self.curation.hold_out.drop_lists(span, index),
             *map(Partition.read, self.copies),
-            *self.curation.overlaps.drop_lists(span, parts, index),
+            *self.curation.overlaps.drop_lists(span, parts),
         ]:
             lists.append(found.filter(is_left[found["document"].to_numpy() - span.first]))
             is_left[found["document"].to_numpy() - span.first] = False

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pretok_dagster.attributes.likeness.comparing import Signed
 from pretok_dagster.core.documents import counting_within
-from pretok_dagster.curation.likeness import Signed
 from pretok_dagster.curation.pools import Pool, distinct, spans_of
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import StoredFile

@@ -7,7 +7,7 @@ leaves most of its pairs unchecked, so those who stayed get another pass among t
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
@@ -15,15 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pretok_dagster.attributes.likeness.comparing import Signed
 from pretok_dagster.core.documents import counting_within
 from pretok_dagster.core.reasons import NEAR_DUPLICATE
 from pretok_dagster.curation.buckets import candidates
 from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.curation.matches import checked
 from pretok_dagster.curation.pools import Pool, Records, documents_of, ranks_of
-from pretok_dagster.curation.signing import Signatures
 from pretok_dagster.curation.survivors import Verdicts, decide
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
+from pretok_dagster.store.attributes import cached_under, values_of
 from pretok_dagster.store.catalog import Index, Span, SpanPart
 
 _MOST_PASSES = 5
@@ -32,7 +33,9 @@ _IN_WORDS = [f"{hundredths / 100:.2f}" for hundredths in range(101)]
 
 @dataclass(frozen=True)
 class NearFinder:
-    signatures: Signatures
+    """`folders` says where in the store's attributes each source's signatures are."""
+
+    folders: Mapping[str, str]
     threshold: float
 
     def pool(
@@ -45,7 +48,7 @@ class NearFinder:
     ) -> Pool | None:
         """Of those of the chosen documents that have words."""
         chosen = np.flatnonzero(is_chosen)
-        signed = self.signatures.read(span, parts, index, chosen)
+        signed = Signed.from_arrow(values_of(span, parts, cached_under(span.catalog.store, self.folders, span.source)))
         ranks = ranks_of(span.catalog, priorities[chosen], span.first + chosen)
         records = Records(
             ranks,
@@ -55,8 +58,8 @@ class NearFinder:
             np.zeros(len(chosen), bool),
         )
         order = np.argsort(ranks, kind="stable")
-        order = order[signed.whole.max(axis=1)[order] > 0]
-        return Pool.write(span, records.take(order), signed.take(order))
+        order = order[signed.whole.max(axis=1)[chosen[order]] > 0]
+        return Pool.write(span, records.take(order), signed.take(chosen[order]))
 
     @contextmanager
     def drops(self, exchange: Exchange, pools: Sequence[Pool]) -> Iterator[dict[int, list[Partition]]]:

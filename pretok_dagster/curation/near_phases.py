@@ -18,7 +18,6 @@ from pretok_dagster.curation.matches import MatchedPool, checked
 from pretok_dagster.curation.near import NearFinder
 from pretok_dagster.curation.pools import Pool, documents_of
 from pretok_dagster.curation.selected import Selected, count_uses
-from pretok_dagster.curation.signing import Signatures
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.store.catalog import Catalog, Span
 
@@ -28,13 +27,13 @@ _HELD_OUT, _TRAINED, _OWN = range(3)
 
 @contextmanager
 def near_copies_in(
-    phases: Sequence[tuple[Selected, Signatures]], catalog: Catalog, own: NearFinder, exchange: Exchange
+    phases: Sequence[tuple[Selected, Mapping[str, str]]], catalog: Catalog, own: NearFinder, exchange: Exchange
 ) -> Iterator[Mapping[int, Partition]]:
     """By the number of a span: a row for each match of a `document`, and whether that match was `trained` on."""
-    signed = [*((phase.catalog, signatures) for phase, signatures in phases), (catalog, own.signatures)]
+    signed = [*((phase.catalog, signatures) for phase, signatures in phases), (catalog, own.folders)]
     together = Catalog.joined([one for one, _ in signed], exchange.scratch / "with-phases")
-    folders = {f"{at}/{source}": path for at, (_, its) in enumerate(signed) for source, path in its.folders.items()}
-    finder, first = NearFinder(Signatures(folders), own.threshold), 0
+    folders = {f"{at}/{source}": path for at, (_, its) in enumerate(signed) for source, path in its.items()}
+    finder, first = NearFinder(folders, own.threshold), 0
     with ExitStack() as stack:
         tasks = []
         for phase, _ in phases:

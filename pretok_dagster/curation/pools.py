@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pretok_dagster.curation.likeness import Signed
+from pretok_dagster.attributes.likeness.comparing import Signed
 from pretok_dagster.io.folder import StoredFile
 from pretok_dagster.store.catalog import Catalog, Span
 

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pretok_dagster.attributes.likeness.shingles import mixed
 from pretok_dagster.core.schema import TRAIN
 from pretok_dagster.curation.first_rows import FirstRows
-from pretok_dagster.curation.shingles import mixed
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.records.content import key_of_text

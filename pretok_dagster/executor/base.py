@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
@@ -82,6 +83,8 @@ class WorkerDied(BuildError):
 class Executor(ABC):
     """Tasks must be safe to run twice: one whose worker dies is run again."""
 
+    is_on_this_machine = False
+
     def __init__(self, on_progress: Callable[[Progress], None]) -> None:
         self._on_progress = on_progress
 
@@ -99,6 +102,18 @@ class Executor(ABC):
     @abstractmethod
     def close(self) -> None:
         """Ends whatever still runs."""
+
+    @contextmanager
+    def at_most(self, workers: int | None) -> Iterator[Executor]:
+        """One whose tasks all run in that many processes, so that no more load what those need."""
+        if workers is None:
+            yield self
+            return
+        with closing(self._few(workers)) as few:
+            yield few
+
+    @abstractmethod
+    def _few(self, workers: int) -> Executor: ...
 
     def expect(self, size: int, prepare: Callable[[], None]) -> None:  # noqa: B027 - a cluster's workers are up already
         """A job of that size will probably come, so workers may start and call `prepare`."""

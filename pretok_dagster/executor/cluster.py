@@ -33,9 +33,11 @@ _RUN_AGAIN = "run again; finished work is kept."
 class Cluster(Executor):
     """Connects on first need, so a rerun with nothing to do needs no cluster. Dask reruns a dead worker's tasks."""
 
-    def __init__(self, on_progress: Callable[[Progress], None], address: str) -> None:
+    def __init__(self, on_progress: Callable[[Progress], None], address: str, most: int | None = None) -> None:
         super().__init__(on_progress)
         self._address = address
+        self._most = most
+        self._chosen: list[str] = []
         self._heard: dict[str, float] = {}
         self._versions = {package: metadata.version(package) for package in _SAME_EVERYWHERE}
 
@@ -65,7 +67,15 @@ class Cluster(Executor):
 
     def _threads(self) -> int:
         with self._connected() as client:
-            return sum(client.nthreads().values())
+            threads = client.nthreads()
+        if not self._most:
+            return sum(threads.values())
+        # Once chosen they stay, as tasks that wait are bound to them.
+        self._chosen = self._chosen or sorted(threads)[: self._most]
+        return sum(address in threads for address in self._chosen)
+
+    def _few(self, workers: int) -> Executor:
+        return Cluster(self._on_progress, self._address, workers)
 
     def _hear(self, event: tuple[float, tuple[str, float]]) -> None:
         key, amount = event[1]
@@ -79,10 +89,11 @@ class Cluster(Executor):
         try:
             while True:
                 # Even with no worker some tasks go out, as an adaptive cluster grows only when it has some.
-                for batch in islice(batches, max(0, 2 * max(1, census.threads) - len(running))):
+                room = 2 * max(1, census.threads) - len(running) if self._chosen or not self._most else 0
+                for batch in islice(batches, max(0, room)):
                     running[future := self._submit(batch)] = batch
                     future.add_done_callback(ended.put)
-                if not running:
+                if not running and room:
                     return
                 # Not `as_completed`, which cannot be woken to count the workers and report progress.
                 with suppress(queue.Empty):
@@ -103,7 +114,7 @@ class Cluster(Executor):
         self._heard[key] = 0
         parcel = _parcel(batch, key, self._versions)
         with self._connected() as client:
-            return client.submit(parcel, key=key)
+            return client.submit(parcel, key=key, workers=self._chosen or None)
 
     def _fetch(self, future: Any, batch: Batch[Any, Any]) -> list[Any] | None:
         """None if the worker that held the results has died, and Dask is making them again."""

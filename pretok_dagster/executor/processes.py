@@ -57,6 +57,8 @@ _prepared: ContextVar[list[loky.ProcessPoolExecutor]] = ContextVar("prepared", d
 class Processes(Executor):
     """Workers start on first need. A job of up to `inline_size` runs in this process, as that is quicker."""
 
+    is_on_this_machine = True
+
     def __init__(self, on_progress: Callable[[Progress], None], workers: int | None, inline_size: int) -> None:
         super().__init__(on_progress)
         self._workers = workers or loky.cpu_count()
@@ -86,6 +88,9 @@ class Processes(Executor):
         if self._pool:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
+
+    def _few(self, workers: int) -> Executor:
+        return Processes(self._on_progress, min(workers, self._workers), inline_size=-1)
 
     def _started_pool(self) -> loky.ProcessPoolExecutor:
         if self._pool is None:

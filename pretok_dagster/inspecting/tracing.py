@@ -15,7 +15,7 @@ from pretok_dagster.inspecting.shard_lines import ShardFinder, ShardLines
 from pretok_dagster.inspecting.sidecar_entries import entries_from
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.store.manifest import Manifest
-from pretok_dagster.store.output_manifests import MixtureManifest, shards_of
+from pretok_dagster.store.output_manifests import MixtureManifest, SubsetManifest, shards_of
 from pretok_dagster.store.places import Place
 from pretok_dagster.store.sidecars import left_out_files, placement_files
 from pretok_dagster.store.versions import folder_of, input_of
@@ -63,7 +63,9 @@ def sources_of(store: Folder, manifest: Manifest) -> list[Manifest]:
         return [input_of(store, manifest, name) for name in manifest.details.sources]
     if manifest.kind == "curated":
         names = dict.fromkeys(member.partition(":")[0] for member in manifest.basis.options["sources"])
-        return [input_of(store, manifest, name) for name in names]
+        wholes = (input_of(store, manifest, name) for name in names)
+        roots = dict.fromkeys(one.details.source if isinstance(one, SubsetManifest) else one.subject for one in wholes)
+        return [input_of(store, manifest, name) for name in roots]
     return [manifest]
 
 

@@ -20,7 +20,8 @@ from pretok_dagster.curation.tallies import Tallies
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import StoredFile
 from pretok_dagster.recipe.mixtures import Mixture
-from pretok_dagster.store.catalog import Catalog, Index, Members, Span, SpanPart
+from pretok_dagster.store.catalog import Catalog, Index, Span, SpanPart
+from pretok_dagster.store.members import Members
 from pretok_dagster.store.shards import read_documents
 
 AMOUNTS = ("documents", "tokens", "trained_tokens")
@@ -255,6 +256,6 @@ class _FindCandidates:
             totals.sum(axis=(0, 1)),
             bool(np.any((index.trained < index.length) & self.members.is_used(found.member))),
             ledger,
-            {self.span.source: [group for group in index.groups[:_GROUPS_TO_SUGGEST] if group is not None]},
+            {name: some[:_GROUPS_TO_SUGGEST] for name, some in self.members.groups(self.span, index).items()},
             examples,
         )

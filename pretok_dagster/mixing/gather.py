@@ -22,7 +22,8 @@ from pretok_dagster.core.schema import PLACEMENTS
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.mixing.plan import PlanStretch
-from pretok_dagster.store.catalog import Catalog, Index, Members, Span, SpanPart
+from pretok_dagster.store.catalog import Catalog, Index, Span, SpanPart
+from pretok_dagster.store.members import Members
 from pretok_dagster.store.shards import read_documents
 from pretok_dagster.store.sidecars import placements_path
 

@@ -14,7 +14,11 @@ _ROUNDING = 1 + 1e-12
 
 def shares_asked(mixture: Mixture, sizes: list[int]) -> list[float]:
     if mixture.has_weights:
-        weights = [member.weight or 0 for member in mixture.members]
+        may_be_empty = [member.is_found or mixture.when_short == "redistribute" for member in mixture.members]
+        weights = [
+            member.weight or 0 if size or not may_be else 0
+            for member, size, may_be in zip(mixture.members, sizes, may_be_empty, strict=True)
+        ]
     else:
         largest = max(1, *sizes)
         weights = [(size / largest) ** (1 / (mixture.temperature or 1)) for size in sizes]
@@ -39,10 +43,22 @@ def quotas(mixture: Mixture, supplies: list[Supply], tokens_for: Callable[[list[
     shares = shares_asked(mixture, [supply.total for supply in supplies])
     rooms = [supply.room(mixture.most_passes(one)) for supply, one in zip(supplies, mixture.members, strict=True)]
 
-    def shared_out(total: float) -> list[int]:
+    def shared_among(members: list[int], total: float) -> list[int]:
         if is_pooled(mixture):
-            return _pooled(supplies, int(total))
-        return [math.floor(total * share * _ROUNDING) for share in shares]
+            return _pooled([supplies[at] for at in members], int(total))
+        whole = 1 if len(members) == len(shares) else math.fsum(shares[at] for at in members)
+        return [math.floor(total * shares[at] / whole * _ROUNDING) for at in members]
+
+    def shared_out(total: float) -> list[int]:
+        """Under `redistribute`, those that run short stop at their room, unless none would be left."""
+        full: dict[int, int] = {}
+        while True:
+            others = [at for at in range(len(shares)) if at not in full]
+            found = full | dict(zip(others, shared_among(others, total - sum(full.values())), strict=True))
+            short = {at for at in others if found[at] > rooms[at] * _ROUNDING}
+            if mixture.when_short == "fail" or not short or not any(shares[at] for at in others if at not in short):
+                return [found[at] for at in range(len(shares))]
+            full |= {at: math.floor(rooms[at] * _ROUNDING) for at in short}
 
     if not (budget := mixture.token_budget):
         pick, ends = (max, [one.unused for one in supplies]) if mixture.until == "all_exhausted" else (min, rooms)
@@ -88,4 +104,5 @@ def _shortfall(mixture: Mixture, supplies: list[Supply], asked: list[int]) -> st
                 f"({quota / supply.total:.2f} passes{earlier}, of at most {mixture.most_passes(member):g})"
             )
     remedy = "lower `token_budget`" if mixture.token_budget else "use `until: first_exhausted`"
-    return "\n".join([*lines, f"Raise `max_repeats`, {remedy}, or change the weights."])
+    others = "add data" if mixture.when_short == "redistribute" else "change the weights"
+    return "\n".join([*lines, f"Raise `max_repeats`, {remedy}, or {others}."])

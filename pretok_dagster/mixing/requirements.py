@@ -23,9 +23,9 @@ Plans = Mapping[str, list[PlanStretch]]
 def require_groups(mixture: Mixture, census: Census) -> None:
     for member, lengths in zip(mixture.members, census.lengths, strict=True):
         if member.group is not None and not lengths.any():
-            known = census.groups.get(member.source)
+            known = census.groups.get(member.whole)
             advice = suggest(member.group, known) if known else "It has no groups; check its `group_by`."
-            raise DataError(printable(f"source {member.source!r} has no document of group {member.group!r}. {advice}"))
+            raise DataError(printable(f"{member.whole!r} has no document of group {member.group!r}. {advice}"))
 
 
 def require_none_overlong(mixture: Mixture, census: Census) -> None:

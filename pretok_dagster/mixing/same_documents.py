@@ -24,7 +24,8 @@ from pretok_dagster.mixing.counterparts import EXAMPLES, NOT_TAKEN, Misfits, Ori
 from pretok_dagster.mixing.order import OrderStretch, orders_of, write_stretch
 from pretok_dagster.mixing.selection import as_tallied
 from pretok_dagster.recipe.mixtures import Mixture
-from pretok_dagster.store.catalog import Catalog, Members, Span
+from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.members import Members
 
 _LABEL = "Taking the same documents"
 

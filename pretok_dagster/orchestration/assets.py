@@ -55,8 +55,7 @@ class Assets:
             dagster_type=self._types[step.name],
             io_manager_key=io_manager_key(self._recipe),
             required_resource_keys=self._resources,
-            # Files are listed and hashed while the tokenizer loads.
-            op_tags=self._loaded.op_tags | ({"dagster/priority": "1"} if step.kind == "raw" else {}),
+            op_tags=self._loaded.op_tags | {"dagster/priority": str(_priority(step))},
         )
         def build(context: dg.AssetExecutionContext, **inputs: Manifest | None):  # type: ignore[no-untyped-def]
             yield from Execution(context.op_execution_context, step, self._loaded).materialize()
@@ -93,3 +92,10 @@ class Assets:
     def _ins(self, names: Iterable[str]) -> dict[str, dg.AssetIn]:
         keys = {name: asset_key(self._steps[name]) for name in names}
         return {key.path[-1]: dg.AssetIn(key, dagster_type=self._types[name]) for name, key in keys.items()}
+
+
+def _priority(step: Step) -> int:
+    """Files are hashed while the tokenizer loads. The pass that tokenizes also makes attributes, and needs evals."""
+    if step.kind == "raw":
+        return 2
+    return 1 if step.subject in step.recipe.evals else -1 if step.kind == "attribute" else 0

@@ -30,7 +30,7 @@ from pretok_dagster.store.output_manifests import entries_of, shards_of
 from pretok_dagster.store.raw import Entry, raw_name
 from pretok_dagster.store.versions import TOKENIZER
 
-_READ_FROM_OUTSIDE = ("tokenizer", "raw", "records")
+_READ_FROM_OUTSIDE = ("tokenizer", "raw", "records", "attribute")
 
 
 class Execution:
@@ -48,7 +48,9 @@ class Execution:
 
     def materialize(self) -> Iterator[Any]:
         """The UI hears of the checks even of a step that fails."""
-        step = self._step
+        step, selection = self._step, self._context.run.asset_selection
+        selected = (one for one in self._steps.values() if selection is None or asset_key(one) in selection)
+        self._workspace.steps_to_run = [one for one in selected if one.name not in self._session.made]
         try:
             with self._building() as log:
                 manifest = self._ensure(step, log)
@@ -61,7 +63,6 @@ class Execution:
         yield dg.MaterializeResult(value=manifest, metadata=metadata, data_version=version, tags=tags)
         for check in manifest.checks:
             yield dg.AssetCheckResult(asset_key=asset_key(step), **_verdict(check))
-        selection = self._context.run.asset_selection
         for source in self._sources_listed():
             if source.name not in self._session.made and selection is not None and asset_key(source) not in selection:
                 self._correct_partitions(source)

@@ -73,12 +73,13 @@ class Follower:
         recipe, instance = self._recipe, self._instance
         if live_runs(instance, recipe):
             return
-        code = [code_key(recipe, name) for name in [*recipe.sources, *recipe.evals] if recipe.source(name).transform]
+        steps = steps_of(recipe)
+        code = list(map(code_key, steps.values()))
         last_run = [record.storage_id for record in instance.get_run_records(limit=1)]
         seen, started = [self._saved, code, last_run], time.monotonic()
         if seen == self._seen and started < self._next_look:
             return
-        steps, flags = steps_of(recipe), {}
+        flags: Flags = {}
         if last_materializations(instance, steps.values()):
             with closing(Workspace(recipe)) as workspace:
                 intents = glance(workspace, steps)

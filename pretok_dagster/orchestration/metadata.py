@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from pretok_dagster.attributes.annotating import NO_VALUE
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.inspecting.drops import Example, own_drops
 from pretok_dagster.inspecting.figures import figures_of, losses_of, percent
@@ -15,10 +16,12 @@ from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import (
+    AttributeManifest,
     CuratedManifest,
     MixtureManifest,
     RawManifest,
     RecordsManifest,
+    SubsetManifest,
     TokenizerManifest,
     branches_of,
 )
@@ -45,6 +48,11 @@ def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry 
             "split_off": records.added.total(),
             "dagster/row_count": records.out,
         }
+    if isinstance(manifest, AttributeManifest):
+        metadata |= {"dagster/row_count": manifest.ledger.records.out, "without_value": manifest.ledger.notes[NO_VALUE]}
+    if isinstance(manifest, SubsetManifest):
+        metadata |= {"records_read": manifest.ledger.records.taken_in, "dagster/row_count": manifest.ledger.records.out}
+        metadata |= {"thresholds": printable(said)} if (said := manifest.details.described_thresholds) else {}
     if isinstance(manifest, CuratedManifest):
         metadata |= {"documents": manifest.ledger.documents.out, "tokens": manifest.ledger.tokens.out}
     if manifest.splits:
@@ -60,7 +68,7 @@ def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry 
         metadata["shares"] = _table([dict(member) for member in manifest.details.members])
     if manifest.warnings:
         metadata["warnings"] = printable("\n".join(manifest.warnings))
-    if losses := losses_of(manifest):
+    if manifest.kind != "subset" and (losses := losses_of(manifest)):
         metadata["drops"] = _table(
             [{"reason": one.reason, "amount": one.amount, "meaning": one.meaning} for one in losses]
         )

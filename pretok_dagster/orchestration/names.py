@@ -13,6 +13,7 @@ _STAGES = {
     "raw": "raw",
     "records": "records",
     "source": "tokens",
+    "subset": "subset",
     "eval": "eval",
     "curated": "curated",
     "mixture": "mixture",
@@ -29,6 +30,8 @@ def asset_key(step: Step) -> dg.AssetKey:
     """The UI shows only a key's last part, so that names the stage too."""
     if step.kind == "tokenizer":
         return dg.AssetKey([step.recipe.name, identifier(step.tokenizer, TOKENIZER)])
+    if step.kind == "attribute":
+        return dg.AssetKey([step.recipe.name, identifier(*step.name.split("."))])
     stage = step.format if isinstance(step, ExportStep) else _STAGES[step.kind]
     tokenizer = step.tokenizer if step.kind == "source" else None
     return dg.AssetKey([step.recipe.name, identifier(step.subject, tokenizer, stage)])

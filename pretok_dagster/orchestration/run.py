@@ -31,7 +31,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 @dataclass(frozen=True)
 class BuildResult:
-    """A shard is one input file. `outputs` has the manifests of the run's sources, evals, mixtures and exports."""
+    """A shard is one input file. `outputs` has the manifests of its sources, subsets, evals, mixtures and exports."""
 
     shards_built: int
     shards_reused: int
@@ -82,7 +82,7 @@ def run_refresh(workspace: Workspace, names: Sequence[str]) -> BuildResult:
     outputs = {
         name: manifest
         for name, manifest in made.items()
-        if manifest.kind not in ("raw", "records", "tokenizer", "curated")
+        if manifest.kind not in ("raw", "records", "tokenizer", "attribute", "curated")
     }
     return BuildResult(len(workspace.shards_built), files - len(workspace.shards_built), outputs)
 
@@ -102,4 +102,8 @@ def _left_out(workspace: Workspace, loaded: Loaded, instance: dg.DagsterInstance
         if intents[name].action == "keep" and (shown[name].tags or {}).get(CODE_VERSION) == loaded.code_versions[name]
     }
     changed = {step.subject for name, step in steps.items() if name not in done}
+    for step in steps.values():
+        changed |= {
+            step.subject for need in step.needs if steps[need].kind != "tokenizer" and steps[need].subject in changed
+        }
     return [step for step in steps.values() if step.kind != "tokenizer" and step.subject not in changed]

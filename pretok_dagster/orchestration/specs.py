@@ -11,13 +11,14 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.safe_text import public_url
 from pretok_dagster.orchestration.edges import OUTPUT
 from pretok_dagster.orchestration.names import asset_key, identifier, shards_key
-from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.records.transforms.calling import Transform
+from pretok_dagster.steps.attribute import AttributeStep
 from pretok_dagster.steps.checks import DESCRIPTIONS
 from pretok_dagster.steps.curated import CuratedStep
 from pretok_dagster.steps.export import ExportStep
 from pretok_dagster.steps.records import RecordsStep
 from pretok_dagster.steps.step import Step
+from pretok_dagster.steps.subset import SubsetStep
+from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.raw import raw_name
 from pretok_dagster.store.records import records_name
 from pretok_dagster.tokenizing.shielding import map_strings
@@ -34,6 +35,8 @@ _DESCRIPTIONS = {
     "raw": "The files of `{subject}`, each with the hash of its content.",
     "records": "The records of `{subject}` as its `transform` left them, kept so that it runs once for each.",
     "source": "The documents of `{subject}`: one for each record that was kept.",
+    "attribute": "A value for each record of `{subject}`, computed once for each file.",
+    "subset": "Which records of its source `{subject}` has.",
     "eval": "The eval `{subject}`: one row for each item, in order, cut or padded to one length.",
     "curated": "What `{subject}` must leave out of `train`: held-out documents, duplicates and copies of evals.",
     "mixture": "The mixture `{subject}`: one row is what a trainer gets.",
@@ -44,6 +47,8 @@ _KINDS = {
     "raw": "file",
     "records": "python",
     "source": "arrow",
+    "attribute": "python",
+    "subset": "arrow",
     "eval": "parquet",
     "curated": "arrow",
     "mixture": "parquet",
@@ -106,8 +111,8 @@ def column_metadata(step: Step, steps: dict[str, Step]) -> dict[str, Any]:
 
 
 def code_version(step: Step) -> str:
-    """Where `pretok ui` sets no flag: Dagster then marks an asset whose settings or transform have changed."""
-    code = code_key(step.recipe, step.subject) if step.kind == "records" else None
+    """Where `pretok ui` sets no flag: Dagster then marks an asset whose settings or code have changed."""
+    code = code_key(step)
     return key_of([settings_key(step), code])[:12] if code else settings_key(step)
 
 
@@ -118,6 +123,8 @@ def settings_key(step: Step) -> str:
         settings = recipe.tokenizer_named(step.tokenizer).settings()
     elif isinstance(step, RecordsStep):
         settings = step.own_options
+    elif isinstance(step, AttributeStep | SubsetStep):
+        settings = step.options.settings()
     elif isinstance(step, CuratedStep):
         settings = step.own_settings
     elif step.kind in ("mixture", "export"):
@@ -127,10 +134,10 @@ def settings_key(step: Step) -> str:
     return key_of(json.dumps(map_strings(settings, public_url)))[:12]
 
 
-def code_key(recipe: Recipe, source: str) -> str | None:
-    """Of a transform as it is on disk. A fault in it is for its own step to show."""
+def code_key(step: Step) -> str | None:
+    """Of the user's code that it runs, as that is on disk. A fault in it is for its own step to show."""
     with suppress(RecipeError):
-        return Transform.read(recipe.source(source), recipe.path.parent).key
+        return program.key if (program := step.program(Workspace(step.recipe))) else None
     return None
 
 

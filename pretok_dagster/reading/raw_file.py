@@ -16,7 +16,7 @@ class RawFile:
     `signature` is what the file system says of it (size, mtime, ctime and inode; or the ETag), and is empty where it
     says nothing to rely on. `changed_at` is when the file was last written, as a Unix time, or 0 if that is unknown.
     `format` and `compression` come from the source's `format` and the file's extensions. `path` is the place of a text
-    file below the folder or glob that it was found by.
+    file below the folder or glob that it was found by. `copy` is where on this machine its readers share one download.
     """
 
     split: str
@@ -28,6 +28,7 @@ class RawFile:
     signature: str
     changed_at: float
     path: str | None = None
+    copy: str | None = None
 
     @property
     def members(self) -> list[RawFile]:

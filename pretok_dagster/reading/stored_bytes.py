@@ -1,7 +1,12 @@
 """A file's bytes as they are stored. Remote ones come in large requests; a broken one resumes where it ended."""
 
 import io
+import os
+import shutil
+from dataclasses import replace
 from typing import Any
+
+import filelock
 
 from pretok_dagster.io.location import HTTP_PROTOCOLS, Location
 from pretok_dagster.io.range_file import RangeFile
@@ -17,6 +22,13 @@ REQUEST_BYTES = 16 * 2**20
 def open_stored(file: RawFile) -> io.BufferedReader:
     if file.location.is_local:
         return open(file.location.url, "rb")
+    if file.copy:
+        with filelock.FileLock(f"{file.copy}.lock"):
+            if not os.path.exists(file.copy):
+                with open_stored(replace(file, copy=None)) as remote, open(f"{file.copy}.part", "wb") as local:
+                    shutil.copyfileobj(remote, local, 2**20)
+                os.replace(local.name, file.copy)
+        return open(file.copy, "rb")
     if file.location.protocol in HTTP_PROTOCOLS:
         return io.BufferedReader(_HttpFile(file))
     ranges = _HubFile if file.signature.startswith(PINNED) else RangeFile

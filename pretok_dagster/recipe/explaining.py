@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
 from pretok_dagster.core.safe_text import printable, quote, redact
+from pretok_dagster.recipe.attributes import Attribute, Subset
 from pretok_dagster.recipe.fields import Misfit, suggest
 from pretok_dagster.recipe.mixtures import Mixture, Phase
 from pretok_dagster.recipe.model import ExecutorOptions, Recipe, TokenizerOptions
@@ -19,11 +20,13 @@ _SECTION_MODELS: dict[str | int, type[BaseModel]] = {
     "tokenizer": TokenizerOptions,
     "tokenizers": TokenizerOptions,
     "executor": ExecutorOptions,
+    "subsets": Subset,
     "evals": Eval,
     "mixtures": Mixture,
 }
 _HOMES: dict[str, type[BaseModel]] = {
     "on a mixture": Mixture,
+    "on a subset": Subset,
     "on an eval": Eval,
     "under `tokenizer`": TokenizerOptions,
     "under `executor`": ExecutorOptions,
@@ -59,6 +62,8 @@ def explain(fault: ErrorDetails, text: YamlText) -> tuple[int, str]:
         model, place = SOURCE_MODELS[str(place[2])], place[:2] + place[3:]
     if len(place) == 4 and place[2] == "hub":
         model = Hub
+    if len(place) == 5 and place[2] == "attributes":
+        model = Attribute
     if len(place) == 5 and place[2] == "after":
         model = Phase
     if isinstance(cause := fault.get("ctx", {}).get("error"), Misfit):

@@ -16,6 +16,16 @@ class FileFormat(NamedTuple):
     extensions: tuple[str, ...]
     revision: int = 1
 
+    @property
+    def is_columnar(self) -> bool:
+        """Whether it reads only the columns that are asked for."""
+        return self.reader in ("parquet", "arrow")
+
+    @property
+    def is_table(self) -> bool:
+        """Whether the fields that are asked for bear on how it is read."""
+        return self.is_columnar or self.reader in ("csv", "tsv")
+
 
 FILE_FORMATS = {
     "jsonl": FileFormat("json", ("jsonl", "ndjson"), revision=2),

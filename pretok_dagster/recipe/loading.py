@@ -48,6 +48,8 @@ def parse_recipe(content: str, file: Path) -> Recipe:
     recipe._path, recipe._url_variables = file, text.url_variables
     for source in (*recipe.sources.values(), *recipe.evals.values()):
         source._shown_args = text.as_typed(source.transform_args)
+    for attribute in (one for source in recipe.sources.values() for one in source.attributes.values()):
+        attribute._shown_args = text.as_typed(attribute.args)
     if not is_named:
         recipe.model_fields_set.discard("name")  # A default name may be another project's too.
     return recipe

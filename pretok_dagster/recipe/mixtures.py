@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, TypeAdapter, field_validator, model_validator
 
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.core.schema import TOKEN_COLUMNS
@@ -26,20 +27,26 @@ Layout = Literal["unpadded", "padded", "packed", "concat"]
 Names = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 Passes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 LATEST = "latest"
+EVERY_GROUP = "*"
 SELECTION_KEYS = (
-    *("sources", "weight_by", "token_budget", "until", "max_repeats", "temperature", "shuffle", "seed"),
+    *("sources", "weight_by", "token_budget", "until", "max_repeats", "when_short", "temperature", "shuffle", "seed"),
     *("validation", "dedup", "similarity", "decontaminate"),
 )
 """What `same_documents_as` stands in place of."""
 
 
 class Member(NamedTuple):
-    """One entry of a mixture's `sources`: a whole source, or one of its groups."""
+    """One entry of a mixture's `sources`: a `whole` source or subset, or one of its groups.
+
+    `source` has its documents. One that `is_found` in the data, for a `*`, may have none for `train`.
+    """
 
     name: str
+    whole: str
     source: str
     group: str | None
     weight: float | None
+    is_found: bool = False
 
 
 class Phase(Section):
@@ -74,7 +81,8 @@ class Mixture(Section):
 
     sources: dict[Text, Annotated[float, Field(ge=0)] | None] = Field({}, min_length=1)
     """A list of sources takes every document once. A mapping gives each a weight, and the weights are normalised.
-    `source:value` names one group of a source with `group_by`."""
+    A subset stands wherever a source does. `source:value` names one group of a source with `group_by`, and
+    `"source:*"` every group that is not listed, each with the weight beside it."""
     weight_by: Literal["tokens", "trained_tokens", "documents"] = "tokens"
     """What the weights share out: `tokens`, `trained_tokens` (those with a label) or `documents`."""
     token_budget: TokenCount | None = None
@@ -85,6 +93,9 @@ class Mixture(Section):
     max_repeats: Passes | dict[Text, Passes] | None = None
     """The most passes over a member; needing more is an error. One number holds for all, and a mapping such as
     `{code: 4}` for those that it names. Default: 1, or no cap under `all_exhausted`."""
+    when_short: Literal["fail", "redistribute"] = "fail"
+    """With a `token_budget`, for a member that would pass its `max_repeats`: `fail`, or `redistribute`, under which it
+    stops there and the others share the rest by their weights."""
     after: Phases = []
     """Mixtures that the model has already seen. This one takes the documents that they left before it repeats any,
     and their passes count toward `max_repeats`. It inherits their hold-outs, and holds out nothing they trained on.
@@ -136,13 +147,33 @@ class Mixture(Section):
     """Trainer formats to write beside the Parquet: any of `hf`, `trl`, `llamafactory`, `megatron`, `megatron_bridge`,
     `nanotron`, `olmo`, `llmc` and `mds`."""
 
+    _roots: dict[str, str] = PrivateAttr({})
+    """For each subset of the recipe, the source that it is part of."""
+    _found: frozenset[str] = PrivateAttr(frozenset())
+
     @property
     def members(self) -> list[Member]:
         members = []
         for name, weight in self.sources.items():
-            source, grouped, group = name.partition(":")
-            members.append(Member(name, source, group if grouped else None, weight))
+            whole, grouped, group = name.partition(":")
+            source = self._roots.get(whole, whole)
+            members.append(Member(name, whole, source, group if grouped else None, weight, name in self._found))
         return members
+
+    @property
+    def subset_names(self) -> list[str]:
+        return list(dict.fromkeys(member.whole for member in self.members if member.whole != member.source))
+
+    def with_groups(self, groups: Mapping[str, Iterable[str]]) -> Self:
+        """Each `source:*` replaced by those of its `groups` that are not listed."""
+        sources: dict[str, float | None] = {}
+        for member in self.members:
+            names = [f"{member.whole}:{group}" for group in sorted(groups.get(member.whole, ()))]
+            found = [name for name in names if name not in self.sources]
+            sources |= dict.fromkeys(found if member.group == EVERY_GROUP else [member.name], member.weight)
+        expanded = self.model_copy(update={"sources": sources})
+        expanded._found = frozenset(sources.keys() - self.sources.keys())
+        return expanded
 
     @property
     def source_names(self) -> list[str]:
@@ -179,7 +210,9 @@ class Mixture(Section):
     def most_passes(self, member: Member) -> float:
         written = self.max_repeats
         if isinstance(written, dict):
-            written = written.get(member.name, written.get(member.source))
+            written = (
+                written.get(member.name) or written.get(f"{member.whole}:{EVERY_GROUP}") or written.get(member.whole)
+            )
         return written or (math.inf if self.until == "all_exhausted" else 1)
 
     @property
@@ -240,19 +273,22 @@ class Mixture(Section):
             raise Misfit("every weight is 0", "sources")
         if self.has_weights and self.temperature:
             raise Misfit("it derives weights from sizes, so write `sources` as a list", "temperature")
-        if self.temperature and len(self.sources) == 1:
-            advice = "remove it, or list a source's groups, each as `source:value`"
+        if self.temperature and len(self.sources) == 1 and self.members[0].group != EVERY_GROUP:
+            advice = "remove it, or list a source's groups, as in `source:*`"
             raise Misfit(f"it weighs members against each other, and there is only one; {advice}", "temperature")
+        if self.when_short == "redistribute" and not self.token_budget:
+            raise Misfit("it shares out a budget; add `token_budget`", "when_short")
         if self.token_budget and "until" in given:
             raise Misfit("give either `token_budget` or `until`, not both", "until")
         if self.is_plain_list:
             for key in sorted(given & ({"until"} if self.after else {"until", "max_repeats"})):
                 raise Misfit("a plain list takes every document once; add weights or a `token_budget`", key)
         for member in self.members:
-            if member.group is not None and member.source in self.sources:
-                raise Misfit(f"{member.name!r} is part of {member.source!r}; list one or the other", "sources")
+            if member.group is not None and member.whole in self.sources:
+                raise Misfit(f"{member.name!r} is part of {member.whole!r}; list one or the other", "sources")
         for name in self.max_repeats if isinstance(self.max_repeats, dict) else ():
-            if name not in self.sources and name not in self.source_names:
+            wholes, every = {one.whole for one in self.members}, f"{name.partition(':')[0]}:{EVERY_GROUP}"
+            if name not in self.sources and name not in wholes and every not in self.sources:
                 message = f"{quote(name)} is not in this mixture. {suggest(name, self.sources)}"
                 raise Misfit(message, "max_repeats", name)
         return self

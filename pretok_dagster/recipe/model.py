@@ -10,11 +10,13 @@ from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model
 
 from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.families import FAMILY_COLUMNS, Family
+from pretok_dagster.core.output_names import side_name
 from pretok_dagster.core.safe_text import public_url, quote, some_of
 from pretok_dagster.core.schema import DOCUMENT_COLUMNS, TOKEN_COLUMNS
 from pretok_dagster.core.url_variables import UrlVariables
 from pretok_dagster.io.credentials import origin_of, unowned_credential
 from pretok_dagster.io.location import Location
+from pretok_dagster.recipe.attributes import CHARS, Attribute, Subset
 from pretok_dagster.recipe.family_rules import check_field_types, family_of_source, fitted_to_family
 from pretok_dagster.recipe.fields import Misfit, Name, Section, Text, as_list, folded, shorthand_for, suggest
 from pretok_dagster.recipe.mixture_links import in_building_order, links_of, with_inherited_keys
@@ -24,6 +26,7 @@ from pretok_dagster.recipe.sources.pairs import Eval
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
 from pretok_dagster.recipe.sources.registry import AnySource
 from pretok_dagster.recipe.sources.text import Fim, TextSource
+from pretok_dagster.recipe.subset_rules import check_subsets
 from pretok_dagster.recipe.tokenizer_rules import check_tokenizers
 
 STORE_FOLDERS = ("shards", "scratch", "leases")
@@ -105,6 +108,8 @@ class Recipe(Section):
     """Seconds that a file must stay unchanged before the schedule or the sensor picks it up."""
     sources: dict[Name, AnySource] = {}
     """Training data, by name. Each is tokenized once for each tokenizer, however many mixtures use it."""
+    subsets: dict[Name, Subset] = {}
+    """Parts of sources, by name, chosen by attributes and fields. A new one neither scores nor tokenizes again."""
     evals: dict[Name, Eval] = {}
     """Evaluation sets, by name. Each gives one row for each record, in file order."""
     mixtures: dict[Name, Mixture] = {}
@@ -137,8 +142,39 @@ class Recipe(Section):
         return location.variables.hide(location.name_from(self.path.parent))
 
     def source(self, name: str) -> Source:
-        """The source or the eval of this name."""
-        return self.sources[name] if name in self.sources else self.evals[name]
+        """The source, the eval or the side file of this name."""
+        return self.sources.get(name) or self.evals.get(name) or self.side_files[name]
+
+    @property
+    def side_files(self) -> dict[str, Source]:
+        """Those of all attributes. Each is listed and read as a source is."""
+        return {
+            side_name(source, name): TextSource.model_validate(
+                {"kind": "text", "files": one.files, "format": one.format, "text": one.field}
+            )
+            for source, options in self.sources.items()
+            for name, one in options.attributes.items()
+            if one.files
+        }
+
+    def chain_of(self, name: str) -> list[str]:
+        """A source or a subset, and all that it is part of. The source comes last."""
+        return [name, *self.chain_of(self.subsets[name].source)] if name in self.subsets else [name]
+
+    def root_of(self, name: str) -> str:
+        return self.chain_of(name)[-1]
+
+    def attributes_of(self, source: str) -> dict[str, Attribute]:
+        """Those that it lists, and the fields that its subsets name."""
+        subsets = (subset for name, subset in self.subsets.items() if self.root_of(name) == source)
+        named = {name: self.implied_attribute(name) for subset in subsets for name in subset.attributes}
+        listed = self.sources[source].attributes
+        return listed | {name: attribute for name, attribute in named.items() if name not in listed}
+
+    @staticmethod
+    def implied_attribute(name: str) -> Attribute:
+        """What a name stands for that no source lists."""
+        return Attribute.model_validate({"function" if name == CHARS else "field": name})
 
     def tokenizer_named(self, name: str | None) -> TokenizerOptions:
         return self.tokenizers[name] if name else self.tokenizer
@@ -155,7 +191,9 @@ class Recipe(Section):
 
     def family(self, name: str) -> Family:
         """That of the source, eval or mixture of this name."""
-        return family_of_source(self.source(self.mixtures[name].source_names[0] if name in self.mixtures else name))
+        return family_of_source(
+            self.source(self.mixtures[name].source_names[0] if name in self.mixtures else self.root_of(name))
+        )
 
     def field_types(self, mixture: str) -> dict[str, str]:
         """The type of every field that one of the mixture's sources keeps."""
@@ -164,7 +202,7 @@ class Recipe(Section):
 
     def require(self, name: str) -> None:
         """Raise unless a source, eval or mixture has this name."""
-        names = [*self.sources, *self.evals, *self.mixtures]
+        names = [*self.sources, *self.subsets, *self.evals, *self.mixtures]
         if name not in names:
             raise RecipeError(f"{self.path} has no source, eval or mixture {name!r}. {suggest(name, names)}")
 
@@ -200,7 +238,7 @@ class Recipe(Section):
         if not self.sources and not self.evals:
             raise Misfit("there is nothing to build; add `sources` or `evals`")
         taken = {"tokenizer": "the tokenizer"}
-        for section in ("sources", "evals", "mixtures"):
+        for section in ("sources", "subsets", "evals", "mixtures"):
             for name in getattr(self, section):
                 if folded(name) in taken:
                     raise Misfit(
@@ -214,7 +252,10 @@ class Recipe(Section):
         for section, sources in (("sources", self.sources), ("evals", self.evals)):
             for name, source in sources.items():
                 check_field_types(source, section, name)
+        check_subsets(self)
+        roots = {name: self.root_of(name) for name in self.subsets}
         for name, mixture in self.mixtures.items():
+            mixture._roots = roots
             for key, wanted in links_of(mixture):
                 self._require_in("mixtures", wanted, "mixtures", name, key, wanted)
         for name in in_building_order(self.mixtures):
@@ -223,8 +264,10 @@ class Recipe(Section):
                 self._require_in("evals", wanted, "mixtures", name, "decontaminate", wanted)
             for member in mixture.members:
                 self._require_in("sources", member.source, "mixtures", name, "sources", member.name)
-                if member.group is not None and not self.sources[member.source].group_by:
-                    message = f"{member.name!r} names a group, but source {member.source!r} has no `group_by`"
+                wholes = (self.subsets.get(one) or self.sources[one] for one in self.chain_of(member.whole))
+                if member.group is not None and not any(whole.group_by for whole in wholes):
+                    section = "subset" if member.whole in self.subsets else "source"
+                    message = f"{member.name!r} names a group, but {section} {member.whole!r} has no `group_by`"
                     raise Misfit(message, "mixtures", name, "sources", member.name)
             self.mixtures[name] = fitted_to_family(name, mixture, self.sources_of(mixture))
             self._check_columns(name)
@@ -265,7 +308,7 @@ class Recipe(Section):
         """Every path or URL that a build opens."""
         tokenizers = [self.tokenizer, *self.tokenizers.values()]
         paths = [self.store, *(one.name for one in tokenizers), *(one.chat_template for one in tokenizers)]
-        for source in [*self.sources.values(), *self.evals.values()]:
+        for source in [*self.sources.values(), *self.evals.values(), *self.side_files.values()]:
             paths += [entry for entries in (source.files or {}).values() for entry in entries]
             if isinstance(source, TokenSource):
                 paths.append(source.tokenized_with)
@@ -273,6 +316,7 @@ class Recipe(Section):
 
     def _require_in(self, section: str, wanted: str, *place: str) -> None:
         if wanted not in (known := getattr(self, section)):
-            others = [other for other in ("sources", "evals", "mixtures") if wanted in getattr(self, other)]
+            others = [other for other in ("sources", "subsets", "evals", "mixtures") if wanted in getattr(self, other)]
+            known = [*known, *self.subsets] if section == "sources" else known
             hint = f"That name is under `{others[0]}`." if others else suggest(wanted, known)
             raise Misfit(f"there is no {section.removesuffix('s')} {quote(wanted)}. {hint}", *place)

@@ -130,10 +130,10 @@ class YamlText:
         text = self._filled(node, place)
         if node.style:
             return text
-        is_free_form = place[:1] == ("storage_options",) or place[2:3] in (("template_args",), ("transform_args",))
+        is_free_form = place[:1] == ("storage_options",) or place[2:3] == ("template_args",) or _in_arguments(place)
         if is_free_form and text.lower() in ("yes", "no", "on", "off"):
             raise self._fault(_line(node), f"write true or false, or put quotes around `{text}` if it is text.")
-        if place[2:3] == ("transform_args",) and _PYTHON_FLOAT.fullmatch(text):
+        if _in_arguments(place) and _PYTHON_FLOAT.fullmatch(text):
             return float(text)
         return _typed(text, is_free_form)
 
@@ -154,8 +154,8 @@ class YamlText:
         return text
 
     def _refuse_typed_secret(self, node: yaml.ScalarNode, place: Place) -> None:
-        """Manifests and dataset cards have `transform_args` as they were typed."""
-        if place[2:3] != ("transform_args",) or node.value.lower() in _WORDS:
+        """Manifests and dataset cards have a function's arguments as they were typed."""
+        if not _in_arguments(place) or node.value.lower() in _WORDS:
             return
         variables = [found for found in _VARIABLE.finditer(node.value) if found["name"]]
         if variables and not any(found["default"] for found in variables):
@@ -164,7 +164,7 @@ class YamlText:
             name = re.sub(r"\W", "_", key).upper()
             raise self._fault(
                 _line(node),
-                f"`{key}` seems to be a secret, and dataset cards show `transform_args`. Put it in the environment, "
+                f"`{key}` seems to be a secret, and dataset cards show such arguments. Put it in the environment, "
                 f'and write "${{{name}}}" here.',
             )
 
@@ -214,6 +214,11 @@ class YamlText:
 
     def _fault(self, line: int, message: str) -> RecipeError:
         return RecipeError(printable(f"{self.origin}, line {line}: {message}"))
+
+
+def _in_arguments(place: Place) -> bool:
+    """Whether it lies in those of a transform, or of an attribute's function."""
+    return place[2:3] == ("transform_args",) or place[2:5:2] == ("attributes", "args")
 
 
 def _line(node: yaml.Node) -> int:

@@ -42,7 +42,8 @@ class Parsed(NamedTuple):
     size: int
     item: Any
     optional: dict[str, str | None]
-    origin: int | None = None
+    origin: int | None
+    fields: Fields
 
 
 class Drop(NamedTuple):
@@ -156,7 +157,7 @@ class ItemReader:
             except Dropped as dropped:
                 block.note_drop(line, size, dropped)
             else:
-                block.accepted.append(Parsed(line, size, item, optional, origin))
+                block.accepted.append(Parsed(line, size, item, optional, origin, fields))
         ledger = block.ledger
         ledger.records.taken_in, ledger.bytes.taken_in = count, total
         ledger.records.out, ledger.bytes.out = len(block.accepted), sum(parsed.size for parsed in block.accepted)

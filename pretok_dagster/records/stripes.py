@@ -7,8 +7,11 @@ decompressing is a tenth of the work.
 
 from __future__ import annotations
 
+import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import Field, dataclass, replace
 from functools import partial
 from heapq import heapreplace
@@ -23,6 +26,7 @@ from pretok_dagster.reading.blocks import read_blocks
 from pretok_dagster.reading.fingerprint import assert_unchanged, fingerprint
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import Block, ReadOptions, Record
+from pretok_dagster.recipe.formats import FILE_FORMATS
 from pretok_dagster.recipe.sources.base import Source
 
 _MOST_STRIPES = 16
@@ -136,16 +140,32 @@ def run_in_stripes(
 ) -> Iterator[tuple[Task, list[Result]]]:
     """Each task is for a whole file. It comes back as soon as its last stripe ends, with the results of them all."""
     counts = stripe_counts([file.stripe for file in files], executor)
-    stripes = [(at, stripe) for at, file in enumerate(files) for stripe in file.stripe.divided(counts[at])]
-    # The longest first, so that the workers end together.
-    stripes.sort(key=lambda numbered: -numbered[1].size)
-    tasks, sizes = (replace(files[at], stripe=stripe) for at, stripe in stripes), [one.size for _, one in stripes]
-    results: dict[int, list[Result]] = defaultdict(list)
-    for position, result in executor.as_completed(label, run, tasks, sizes, "bytes", isolated):
-        at, _ = stripes[position]
-        results[at].append(result)
-        if len(results[at]) == counts[at]:
-            yield files[at], results.pop(at)
+    with ExitStack() as downloads:
+        wholes = [
+            _sharing_a_download(file.stripe, count, executor, downloads)
+            for file, count in zip(files, counts, strict=True)
+        ]
+        stripes = [(at, stripe) for at, whole in enumerate(wholes) for stripe in whole.divided(counts[at])]
+        # The longest first, so that the workers end together.
+        stripes.sort(key=lambda numbered: -numbered[1].size)
+        tasks, sizes = (replace(files[at], stripe=stripe) for at, stripe in stripes), [one.size for _, one in stripes]
+        results: dict[int, list[Result]] = defaultdict(list)
+        for position, result in executor.as_completed(label, run, tasks, sizes, "bytes", isolated):
+            at, _ = stripes[position]
+            results[at].append(result)
+            if len(results[at]) == counts[at]:
+                yield files[at], results.pop(at)
+
+
+def _sharing_a_download(whole: Stripe, count: int, executor: Executor, downloads: ExitStack) -> Stripe:
+    """A remote file that several workers pass through is fetched once, if the disk has room for one for each."""
+    file = whole.file
+    if count == 1 or file.location.is_local or file.places.paths or FILE_FORMATS[file.format].is_columnar:
+        return whole
+    if not executor.is_on_this_machine or shutil.disk_usage(tempfile.gettempdir()).free < executor.workers * file.size:
+        return whole
+    folder = downloads.enter_context(tempfile.TemporaryDirectory(prefix="pretok-", ignore_cleanup_errors=True))
+    return replace(whole, file=replace(file, copy=f"{folder}/download"))
 
 
 def stripe_counts(files: Sequence[Stripe], executor: Executor) -> list[int]:

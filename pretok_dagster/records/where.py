@@ -42,6 +42,24 @@ class FieldFilter:
             return self._saying(value, "which lacks the pattern of `matches`")
         return None
 
+    @property
+    def is_only_bounds(self) -> bool:
+        return self._allowed is None and not (self._pattern or self._opposite)
+
+    def within_bounds(self, numbers: np.ndarray) -> np.ndarray:
+        """`objection` for many numbers at once, where it `is_only_bounds`. NaN stands for null."""
+        passes = np.ones(len(numbers), bool)
+        for bound, compare in ((self._min, np.greater_equal), (self._max, np.less_equal)):
+            if bound is not None:
+                in_32_bits = float(np.float32(bound)) if abs(bound) <= _LARGEST_FLOAT32 else bound
+                passes &= compare(numbers, float(bound)) | (numbers == in_32_bits)
+        return passes
+
+    def accepts(self, value: str | None, may_be_float: bool) -> bool:
+        """A column of floats does not tell 3 from 3.0."""
+        spellings = [value, f"{value}.0"] if may_be_float and _INTEGER.fullmatch(value or "") else [value]
+        return (all if self._allowed is None else any)(not self.objection(one) for one in spellings)
+
     def _recognises(self, value: str | None) -> bool:
         """For `not`, which is generous: a value that it misses would be trained on, with no count to show it."""
         return not self.objection(value) or (self._allowed is not None and _respelled(value) in self._allowed)

@@ -5,18 +5,28 @@ from typing import Any
 
 import yaml
 
+from pretok_dagster.core.output_names import side_name
 from pretok_dagster.core.safe_text import public_url
+from pretok_dagster.core.schema import TRAIN
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.mixture_links import INHERITED
+from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.store.manifest import Manifest
-from pretok_dagster.store.output_manifests import RawManifest, RowsManifest, TokenizerManifest, branches_of
+from pretok_dagster.store.output_manifests import (
+    AttributeManifest,
+    RawManifest,
+    RowsManifest,
+    TokenizerManifest,
+    branches_of,
+)
+from pretok_dagster.store.raw import raw_name
 from pretok_dagster.store.versions import TOKENIZER, lineage
 from pretok_dagster.tokenizing.shielding import map_strings
 
 CARD = "README.md"
 _MOST_FILES = 100
-_SECTIONS = {"source": "sources", "eval": "evals", "mixture": "mixtures"}
-_WITH_VARIABLES = ("name", "tokenized_with", "transform_args")
+_SECTIONS = {"source": "sources", "subset": "subsets", "eval": "evals", "mixture": "mixtures"}
+_WITH_VARIABLES = ("name", "tokenized_with", "transform_args", "args")
 """A manifest has these keys as they were typed."""
 
 
@@ -75,6 +85,12 @@ def _recipe(made_from: dict[str, Manifest], tokenizer: Manifest) -> dict[str, An
                 sources = dict(options["sources"])
                 options["sources"] = list(sources) if None in sources.values() else sources
             recipe.setdefault(section, {})[name] = {**options, **origin}
+    for manifest in (one for one in made_from.values() if isinstance(one, AttributeManifest)):
+        name, options = manifest.details.attribute, _as_written(manifest)
+        if side := made_from.get(raw_name(side_name(manifest.subject, name))) if "by" in options else None:
+            options["files"] = _origin(side.of_kind(RawManifest))["files"][TRAIN]
+        if manifest.basis.options != Recipe.implied_attribute(name).settings():
+            recipe["sources"][manifest.subject].setdefault("attributes", {})[name] = options
     return recipe
 
 

@@ -35,7 +35,7 @@ def changes(
     else:
         found = list(_differences("", before.basis.options, after.options))
         found += [said for part, said in _TOKENIZER_PARTS.items() if old.get(part) != new.get(part)]
-    if before.kind == "records":
+    if before.kind == "records" or (before.kind == "attribute" and "code" in old and "code" in new):
         found += _transform_changes(old, new, is_explained=bool(found))
     words = {
         TOKENIZER: "the tokenizer",
@@ -49,6 +49,8 @@ def changes(
         found += of_files or ["its files changed"]
     if not found and records_name(before.subject) in after.inputs and before.basis.shards != after.shards:
         found.append("its transformed records were lost, and may come out differently")
+    if not found and before.kind == "attribute":
+        found.append("its source reads other records" if old["values"] != new["values"] else "its values were lost")
     if not found and before.basis.shards != after.shards:
         found.append("this release makes its shards in a new way")
     return [printable(change) for change in found]
@@ -64,7 +66,7 @@ def _transform_changes(old: dict[str, Any], new: dict[str, Any], is_explained: b
         return [f"{some_of(names, _MOST_CAUSES)} changed"]
     found = [f"{name} changed" for name in names]
     if not (code or is_explained) and old["transform"] != new["transform"]:
-        found.append("it imports other files, or a variable in `transform_args` changed")
+        found.append("it imports other files, or a variable in its arguments changed")
     return found
 
 

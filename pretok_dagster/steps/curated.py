@@ -1,16 +1,18 @@
 """Curation of a mixture's sources: held-out copies, duplicates and contaminated documents."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
+from pretok_dagster.attributes.likeness import minhash
+from pretok_dagster.attributes.overlap import finding
 from pretok_dagster.core.errors import DataError, StoreError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
 from pretok_dagster.core.safe_text import counted
 from pretok_dagster.core.schema import TRAIN, VALIDATION
-from pretok_dagster.curation import minhash, overlap
 from pretok_dagster.curation.curate import Curation
+from pretok_dagster.curation.decontamination import Overlaps
 from pretok_dagster.curation.drop_lists import DROP_LISTS, DropLists
 from pretok_dagster.curation.holdout import HoldOut
 from pretok_dagster.curation.near import NearFinder
@@ -24,18 +26,21 @@ from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.identities import PROMPTS_UNMARKED
 from pretok_dagster.steps import checks
+from pretok_dagster.steps.annotating import Cache
 from pretok_dagster.steps.phases import PhaseStep, branch_from, phases_behind, require_same_documents, selected_by
-from pretok_dagster.steps.rereading import find_overlaps, sign, sign_phase
+from pretok_dagster.steps.rereading import curation_caches, read_for_curation, sign_phase, unmatchable_items
 from pretok_dagster.steps.step import Inputs
 from pretok_dagster.steps.workspace import Workspace
-from pretok_dagster.store.catalog import Catalog, Members
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built, Manifest
+from pretok_dagster.store.members import Members
 from pretok_dagster.store.output_manifests import (
     CuratedDetails,
     CuratedManifest,
     shards_of,
 )
 from pretok_dagster.store.versions import TOKENIZER, curated_name, folder_of, input_of
+from pretok_dagster.tokenizing.item_texts import ItemTexts
 from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 
 _PHASES_METHOD = 2
@@ -50,7 +55,7 @@ class CuratedStep(PhaseStep):
 
     def __init__(self, recipe: Recipe, mixture: str) -> None:
         self.options = options = recipe.mixtures[mixture]
-        needs = [*tokenized_sources(options), *options.decontaminate, *options.phases]
+        needs = [*tokenized_sources(options), *options.subset_names, *options.decontaminate, *options.phases]
         super().__init__(recipe, mixture, curated_name(mixture), needs)
 
     @property
@@ -62,7 +67,7 @@ class CuratedStep(PhaseStep):
             if key in written
         }
         options["sources"] = {name: 0 if weight == 0 else None for name, weight in self.options.sources.items()}
-        methods = {"overlap_method": overlap.METHOD_VERSION if self.options.decontaminate else None}
+        methods = {"overlap_method": finding.METHOD_VERSION if self.options.decontaminate else None}
         if self.options.dedup == "near":
             methods["minhash_method"] = minhash.METHOD_VERSION
         if self.options.after:
@@ -71,6 +76,14 @@ class CuratedStep(PhaseStep):
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
         return self.own_settings
+
+    def caches(self, workspace: Workspace, source: str) -> list[Cache]:
+        """Evals are built before sources, so their current versions are the ones that it will get."""
+        options = self.options
+        if source not in options.source_names or self.recipe.sources[source].holds_ids:
+            return []
+        evals = {name: found for name in options.decontaminate if (found := workspace.versions(name).current())}
+        return list(curation_caches(workspace, source, ItemTexts(), options.dedup == "near", evals).values())
 
     def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
         for name in (name for name, version in self.options.phases.items() if version is None):
@@ -95,7 +108,8 @@ class CuratedStep(PhaseStep):
 
     def findings(self, store: Folder, inputs: Inputs) -> tuple[DropLists, Tallies]:
         """They number documents, so with any other version of a source they would drop the wrong ones."""
-        curated, made_from = inputs[self.name], [*tokenized_sources(self.options), *self.options.phases]
+        curated, options = inputs[self.name], self.options
+        made_from = [*tokenized_sources(options), *options.subset_names, *options.phases]
         is_outdated = any(curated.basis.inputs.get(name) != inputs[name].key for name in made_from)
         if is_outdated or curated.basis.settings != self.own_settings:
             raise StoreError(f"{self} is out of date. Run `pretok build`, or materialize {self.subject}_curated first.")
@@ -130,12 +144,12 @@ def tokenized_sources(mixture: Mixture) -> list[str]:
     return [under_tokenizer(source, mixture.tokenizer) for source in mixture.source_names]
 
 
-def members_of(mixture: Mixture, inputs: Inputs) -> Members:
+def members_of(store: Folder, mixture: Mixture, inputs: Inputs) -> Members:
     """A source with only held-out files can have no other weight than 0, so it stays in."""
     idle = [
         at for at, member in enumerate(mixture.members) if member.weight == 0 and TRAIN in inputs[member.source].splits
     ]
-    return Members(mixture.members, idle)
+    return Members(mixture.members, idle, {name: folder_of(store, inputs[name]) for name in mixture.subset_names})
 
 
 def shared_tokenizer(store: Folder, mixture: Mixture, inputs: Inputs) -> StoredTokenizer:
@@ -153,9 +167,10 @@ def curate(
     exempt = frozenset(name for name, source in sources.items() if VALIDATION in source.splits)
     if mixture.validation:
         _require_sides({name: source for name, source in sources.items() if name not in exempt})
-    overlaps, warnings = find_overlaps(workspace, sources, {name: inputs[name] for name in mixture.decontaminate})
-    near = NearFinder(sign(workspace, sources), mixture.similarity) if mixture.dedup == "near" else None
-    signatures = [near.signatures] if near else []
+    evals = {name: inputs[name] for name in mixture.decontaminate}
+    folders = read_for_curation(workspace, sources, mixture.dedup == "near", evals)
+    near = NearFinder(folders.signatures, mixture.similarity) if mixture.dedup == "near" else None
+    used = [folders.signatures, *folders.overlaps.values()]
 
     sides, tallies, branches = None, Tallies(folder), []
     if earlier := phases_behind(workspace.store, mixture, inputs):
@@ -163,22 +178,23 @@ def curate(
         both = list(zip(earlier, phases, strict=True))
         branches = [branch_from(one, phase, exchange) for one, phase in both if one.rows]
         signed = [(phase, sign_phase(workspace, one.manifest)) for one, phase in both if near]
-        signatures += [its for _, its in signed]
-        with near_copies_in(signed, catalog, near, exchange) if near else nullcontext({}) as copies:
+        used += [its for _, its in signed]
+        with ExitStack() as stack:
+            copies = stack.enter_context(near_copies_in(signed, catalog, near, exchange)) if near else {}
             sides, tallies = look_back(catalog, kinds_of(sources), exchange, phases, copies, folder)
 
     has_pieces = any(source.ledger.records.added.total() for source in sources.values())
     hold_out = HoldOut(mixture.validation, exempt, sides, has_pieces)
-    curation = Curation(members_of(mixture, inputs), hold_out, bool(mixture.dedup), overlaps, near)
+    members = members_of(workspace.store, mixture, inputs)
+    curation = Curation(members, hold_out, bool(mixture.dedup), Overlaps(folders.overlaps), near)
     drops, ledger = curation.run(catalog, exchange, folder)
     details = CuratedDetails(
-        overlaps=overlaps.folders,
-        signatures=sorted({path for some in signatures for path in some.folders.values()}),
-        signed=near.signatures.folders if near else {},
+        attributes=sorted({folder for some in used for folder in some.values()}),
+        signed=folders.signatures,
         levels=list(tallies.levels),
         branches=branches,
     )
-    return Curated(drops, tallies, ledger, details, warnings)
+    return Curated(drops, tallies, ledger, details, unmatchable_items(workspace, evals))
 
 
 def _require_sides(sources: Mapping[str, Manifest]) -> None:

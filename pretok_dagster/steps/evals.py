@@ -90,7 +90,7 @@ class EvalStep(SourceStep):
         items, unsolved = [], []
         for entry in entries_of(inputs[raw_name(self.subject)]):
             for block in reader.read(reopen(workspace, self.subject, entry)):
-                for line, _, pair, optional, _ in block.accepted:
+                for line, _, pair, optional, *_ in block.accepted:
                     name = (id_field and optional[id_field]) or f"{entry.name}:{line}"
                     fields = (
                         strings_in([pair.fields.get(column) for column in columns], keys=False) if pair.fields else []

@@ -38,5 +38,5 @@ def _new_bytes(workspace: Workspace, names: Sequence[str]) -> int:
         return 0
     recipe, sources = workspace.recipe, set()
     for name in names or recipe.sources:
-        sources.update(recipe.mixtures[name].source_names if name in recipe.mixtures else [name])
+        sources.update(recipe.mixtures[name].source_names if name in recipe.mixtures else [recipe.root_of(name)])
     return sum(file.size for name in sources if not recipe.source(name).hub for file in new_files(workspace, name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,7 @@ from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.signatures import PINNED
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.stripes import Stripe, count_records, first_records, read_options
+from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.settling import Settled, is_settled, settle
 from pretok_dagster.steps.taking import cuts_of
 from pretok_dagster.steps.transforming import Transformer
@@ -81,6 +83,20 @@ def transformer(workspace: Workspace, source: str) -> Transformer:
         f"transformer of {source}",
         lambda: Transformer(workspace, source, cuts(workspace, source), partial(open_raw, workspace, source)),
     )
+
+
+def records_keys(workspace: Workspace, source: str, entries: Sequence[Entry]) -> list[str]:
+    """Of all that decides each file's records. They hold no name, unless the recipe reads a file's `path`."""
+    transformed = workspace.recipe.source(source).transform and transformer(workspace, source).identities(entries)
+    keys = []
+    for at, entry in enumerate(entries):
+        read: list[object] = [entry.content, entry.format, entry.compression, entry.limit, *reader_revisions(entry)]
+        if entry.path:
+            read.append({"path": entry.path})
+        if (taken := cuts(workspace, source).get(entry)) is not None:
+            read.append({"take": taken})
+        keys.append(key_of([*read, *transformed[at : at + 1]]))
+    return keys
 
 
 def reopen(workspace: Workspace, source: str, entry: Entry) -> Stripe:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from pretok_dagster.mixing import requirements
 from pretok_dagster.mixing.candidates import AMOUNTS, Census, find_candidates
 from pretok_dagster.mixing.choice import Choice
 from pretok_dagster.mixing.gather import Gatherer
+from pretok_dagster.mixing.groups import find_groups
 from pretok_dagster.mixing.layout import Layout, lay_out, remainder_of
 from pretok_dagster.mixing.left_out import list_left_out
 from pretok_dagster.mixing.order import Order
@@ -31,6 +33,7 @@ from pretok_dagster.mixing.row_columns import RowFormat
 from pretok_dagster.mixing.selection import select
 from pretok_dagster.mixing.shares import member_shares
 from pretok_dagster.mixing.shuffle import shuffle
+from pretok_dagster.recipe.mixtures import EVERY_GROUP
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.curated import (
@@ -65,7 +68,9 @@ class MixtureStep(PhaseStep):
         self._curated = CuratedStep(recipe, name) if needs_curation(recipe, name) else None
         curated = [self._curated.name] if self._curated else []
         self.later_phases: list[tuple[str, str]] = []
-        super().__init__(recipe, name, name, needs=[*tokenized_sources(options), *curated, *options.phases])
+        super().__init__(
+            recipe, name, name, needs=[*tokenized_sources(options), *options.subset_names, *curated, *options.phases]
+        )
 
     @property
     def _schema(self) -> pa.Schema:
@@ -93,8 +98,14 @@ class MixtureStep(PhaseStep):
             if catalog.has_held_out_files and not self._curated and not options.same_documents_as:
                 drops, *_ = curate(workspace, options, inputs, catalog, exchange, exchange.scratch)
             workspace.executor.renew(catalog.tokens, warm_up)
-            choice = self._choose(workspace, inputs, catalog, exchange, drops, earlier, folder)
-            return self._write(workspace, inputs, catalog, exchange, tokenizer, choice, folder)
+            step = copy.copy(self)
+            if any(member.group == EVERY_GROUP for member in options.members):
+                step.options = options.with_groups(self._groups(workspace, inputs, catalog))
+            choice = step._choose(workspace, inputs, catalog, exchange, drops, earlier, folder)
+            return step._write(workspace, inputs, catalog, exchange, tokenizer, choice, folder)
+
+    def _groups(self, workspace: Workspace, inputs: Inputs, catalog: Catalog) -> dict[str, set[str]]:
+        return find_groups(catalog, workspace.executor, members_of(workspace.store, self.options, inputs))
 
     def approve(self, workspace: Workspace, inputs: Inputs, manifest: Manifest) -> None:
         if self.later_phases and manifest.version != workspace.versions(self.name).current_name():
@@ -114,7 +125,9 @@ class MixtureStep(PhaseStep):
         folder: Folder,
     ) -> Choice:
         options, is_trial = self.options, workspace.limit is not None
-        candidates, census = find_candidates(catalog, exchange, options, members_of(options, inputs), drops, earlier)
+        candidates, census = find_candidates(
+            catalog, exchange, options, members_of(workspace.store, options, inputs), drops, earlier
+        )
         if not is_trial:
             requirements.require_groups(options, census)
         requirements.require_none_overlong(options, census)
@@ -137,7 +150,7 @@ class MixtureStep(PhaseStep):
         choice: Choice,
         folder: Folder,
     ) -> Built:
-        options, sizes, members = self.options, workspace.sizes, members_of(self.options, inputs)
+        options, sizes, members = self.options, workspace.sizes, members_of(workspace.store, self.options, inputs)
         drops, earlier, _, census, selection, orders = choice
         layout = Layout(options.layout, options.piece_size, options.seed if options.shuffle else None)
         pad_id = tokenizer.require_pad_id() if layout.pad_to else 0

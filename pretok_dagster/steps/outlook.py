@@ -8,7 +8,7 @@ from pretok_dagster.steps.inventory import hashed_signatures, settled_files
 from pretok_dagster.steps.planning import Intent, glance
 from pretok_dagster.steps.settling import Settled
 from pretok_dagster.steps.step import Step
-from pretok_dagster.steps.transforming import transform_key
+from pretok_dagster.steps.transforming import program_key
 from pretok_dagster.steps.workspace import Workspace
 
 _BATCH_GAP_SECONDS = 60
@@ -65,8 +65,8 @@ class Outlook:
         if step.kind == "raw":
             return self._signatures(step.subject, self._files[step.subject])
         try:
-            is_transform = step.kind == "records"
-            return transform_key(self._workspace, step.subject) if is_transform else step.settings(self._workspace)
+            program = step.program(self._workspace)
+            return program_key(self._workspace, step.name, program) if program else step.settings(self._workspace)
         except PretokError as fault:
             return _said(fault)
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pretok_dagster.core.errors import PretokError
 from pretok_dagster.core.safe_text import printable, some_of
+from pretok_dagster.steps.attribute import AttributeStep
 from pretok_dagster.steps.changes import changes
 from pretok_dagster.steps.graph import steps_of
 from pretok_dagster.steps.inventory import hashed_signatures, too_costly_to_hash
@@ -43,6 +44,7 @@ class Intent:
     fault: PretokError | None = None
     to_tokenize: list[Entry] = field(default_factory=list)
     to_transform: list[Entry] = field(default_factory=list)
+    to_read: list[Entry] = field(default_factory=list)
 
     @property
     def is_due(self) -> bool:
@@ -64,6 +66,8 @@ def plan(workspace: Workspace, names: Sequence[str] = ()) -> Iterator[Intent]:
             manifests[name] = step.foresee(workspace, manifests)
             if isinstance(step, RecordsStep):
                 intent = replace(intent, to_transform=step.to_transform(workspace, manifests))
+            elif isinstance(step, AttributeStep):
+                intent = replace(intent, to_read=[file.entry for file in step.to_read(workspace, manifests)])
             elif isinstance(step, SourceStep):
                 intent = replace(intent, to_tokenize=_to_tokenize(workspace, step, manifests, tokenized))
         elif intent.manifest:

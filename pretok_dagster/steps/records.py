@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from pretok_dagster.core.errors import BAD_ROW, TAKE, DataError
+from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import BAD_ROW, TAKE
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.faults import Unreachable
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.recipe.sources.base import TrainingSource
+from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.inventory import open_raw, transformer
 from pretok_dagster.steps.outdated import reader_revisions
@@ -25,8 +27,8 @@ from pretok_dagster.store.records import (
     RecordsSummary,
     RecordsUse,
     first_failure,
+    missing_records,
     records_name,
-    whole_records,
 )
 
 _OPTIONS = (
@@ -50,7 +52,10 @@ class RecordsStep(Step):
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
         transform = transform_of(workspace, self.subject)
-        return {"options": self.own_options, "code": transform.checksums, "transform": transform.key}
+        return {"options": self.own_options, "code": transform.program.checksums, "transform": transform.key}
+
+    def program(self, workspace: Workspace) -> Program:
+        return transform_of(workspace, self.subject).program
 
     def basis(self, workspace: Workspace, inputs: Inputs) -> Basis:
         revisions = {str(revision) for entry in self._entries(inputs) for revision in reader_revisions(entry)}
@@ -89,12 +94,8 @@ class RecordsStep(Step):
         return entries_of(inputs[raw_name(self.subject)])
 
     def _missing_files(self, store: Folder, manifest: Manifest) -> list[str]:
-        uses = records_of(manifest)
-        whole = whole_records(store, [use.key for use in uses])
         return [
-            f"the records of {use.file} are missing or damaged"
-            for use in uses
-            if use.key not in whole or whole[use.key].digest != use.digest
+            f"the records of {file} are missing or damaged" for file in missing_records(store, records_of(manifest))
         ]
 
     def _has_failed_too_often(self, workspace: Workspace, entries: list[Entry]) -> bool:

@@ -16,7 +16,7 @@ from pretok_dagster.io.folder import Folder
 from pretok_dagster.records.user_code.present import Present
 from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.records.user_code.reconciling import Reconciler
-from pretok_dagster.store.records import RecordsSummary, records_folder, save_inputs, whole_records
+from pretok_dagster.store.records import RECORDS, RecordsSummary, records_folder, save_inputs, whole_records
 
 _FILE_DIGITS, _PLACE_DIGITS = 24, 8
 
@@ -29,8 +29,11 @@ class Found(NamedTuple):
 class RecordsCache:
     """Of one program, in one run. Files are known by their keys. Of records that fit, those `in_use` come first."""
 
-    def __init__(self, store: Folder, program: Program, recipe: str, in_use: Collection[str]) -> None:
+    def __init__(
+        self, store: Folder, program: Program, recipe: str, in_use: Collection[str], top: str = RECORDS
+    ) -> None:
         self._store = store
+        self._top = top
         self._program = program
         self._recipe = recipe
         self._in_use = in_use
@@ -73,7 +76,7 @@ class RecordsCache:
         amended = {}
         for key, summary in (earlier | made).items():
             if (inputs := reconciler.amended(summary.inputs)) != summary.inputs:
-                save_inputs(self._store, key, inputs)
+                save_inputs(self._store, key, inputs, self._top)
             self._whole[key] = amended[key] = summary._replace(inputs=inputs)
         reconciler.require_unchanged(amended[key].inputs for key in made)
         self._found |= {key[:-_PLACE_DIGITS]: Found(key, summary) for key, summary in amended.items()}
@@ -84,11 +87,14 @@ class RecordsCache:
     def _keys(self, stem: str) -> list[str]:
         if self._places is None:
             self._places = defaultdict(list)
-            keys = (f"{self._program.key}/{name}" for name in records_folder(self._store, self._program.key).names())
+            keys = (
+                f"{self._program.key}/{name}"
+                for name in records_folder(self._store, self._program.key, self._top).names()
+            )
             for key in sorted(keys, key=lambda key: key not in self._in_use):
                 self._places[key[:-_PLACE_DIGITS]].append(key)
         return self._places[stem]
 
     def _load(self, keys: Iterable[str]) -> None:
         if new := [key for key in keys if key not in self._whole]:
-            self._whole |= dict.fromkeys(new) | whole_records(self._store, new)
+            self._whole |= dict.fromkeys(new) | whole_records(self._store, new, self._top)

@@ -1,5 +1,7 @@
 """A mixture with `same_documents_as`, which lays out what another selected."""
 
+from collections import defaultdict
+
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.reasons import DOCUMENTS_CUT
 from pretok_dagster.curation.drop_lists import DropLists
@@ -43,6 +45,13 @@ class SameDocumentsStep(MixtureStep):
         details = built.details.model_copy(update={"members": members, "branches": original.details.branches})
         return built.model_copy(update={"details": details, "warnings": [*built.warnings, *warnings]})
 
+    def _groups(self, workspace: Workspace, inputs: Inputs, catalog: Catalog) -> dict[str, set[str]]:
+        groups = defaultdict(set)
+        for member in inputs[self._original].of_kind(MixtureManifest).details.members:
+            whole, _, group = member.name.partition(":")
+            groups[whole].add(group)
+        return groups
+
     def _choose(
         self,
         workspace: Workspace,
@@ -54,7 +63,7 @@ class SameDocumentsStep(MixtureStep):
         folder: Folder,
     ) -> Choice:
         store, manifest = workspace.store, inputs[self._original]
-        if list(manifest.basis.options["sources"]) != list(self.options.sources):
+        if list(manifest.basis.options["sources"]) != list(self.recipe.mixtures[self.name].sources):
             raise StoreError(
                 f"{self._original!r} is out of date. Run `pretok build`, or materialize {self._original}_mixture first."
             )
@@ -64,7 +73,7 @@ class SameDocumentsStep(MixtureStep):
         original = Original(selected_by(workspace, manifest, exchange), uses, drops, earlier)
         spanned = {name for name, fim in self.recipe.fims.items() if fim.span}
         split_by_tokens = spanned.intersection(self._tokenized_otherwise(inputs))
-        members = members_of(self.options, inputs)
+        members = members_of(store, self.options, inputs)
         return choose_the_same(catalog, exchange, self.options, members, original, split_by_tokens, folder)
 
     def _tokenized_otherwise(self, inputs: Inputs) -> list[str]:

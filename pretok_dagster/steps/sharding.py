@@ -12,14 +12,17 @@ from pretok_dagster.core.errors import DataError, RecipeError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.core.safe_text import printable
+from pretok_dagster.executor.base import WorkerDied
 from pretok_dagster.records.bad_rows import refuse_bad_rows
 from pretok_dagster.records.items import NOT_IN_KEYS
 from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.stripes import run_in_stripes
 from pretok_dagster.steps import checks
-from pretok_dagster.steps.inventory import cuts, reopen, transformer
+from pretok_dagster.steps.annotating import File, Pass
+from pretok_dagster.steps.inventory import records_keys, reopen, transformer
 from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.store.attributes import records_key_of
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.places import Places
 from pretok_dagster.store.raw import Entry
@@ -79,15 +82,9 @@ class Sharder:
 
     def key(self, entry: Entry) -> str:
         """Holds no name, so a file that moves keeps its shard, unless the recipe reads its `path`."""
-        read: list[object] = [entry.content, entry.format, entry.compression, entry.limit, *reader_revisions(entry)]
-        if entry.path:
-            read.append({"path": entry.path})
-        if (taken := cuts(self.workspace, self.source).get(entry)) is not None:
-            read.append({"take": taken})
-        return f"{self.settings_key}/{key_of([*read, *self._transformed([entry])])}"
+        return f"{self.settings_key}/{records_keys(self.workspace, self.source, [entry])[0]}"
 
     def _transformed(self, entries: Sequence[Entry]) -> list[list[str | None]]:
-        """It goes in the second half of a shard's key, under which curation keeps what it found in the records."""
         if not self.workspace.recipe.source(self.source).transform:
             return []
         return transformer(self.workspace, self.source).identities(entries)
@@ -119,7 +116,10 @@ class Sharder:
                 else:
                     tasks[key] = tasks.get(key) or self._task(entry)
                     missing[key].append(entry)
-        for key, result in self._run(list(tasks.values())):
+        files = {key: File(missing[key][0], records_key_of(key)) for key in tasks}
+        one_pass = Pass(workspace, self.source, list(files.values()))
+        joined = [replace(task, jobs=one_pass.jobs(files[key], task.stripe)) for key, task in tasks.items()]
+        for key, result in self._run(joined, one_pass):
             for entry in missing[key]:
                 with self._noting_failure(entry, outcome):
                     if not isinstance(result, ShardSummary):
@@ -127,6 +127,7 @@ class Sharder:
                     outcome.shards[entry] = self._accepted(entry, result)
                     workspace.shards_built.add(key)
                     workspace.observer.shard_built(ShardUse.of(entry, result))
+        one_pass.finish()
         outcome.failures = {entry: outcome.failures[entry] for entry in entries if entry in outcome.failures}
         return outcome
 
@@ -160,13 +161,23 @@ class Sharder:
             refusal=None if self._engine == "auto" else "the recipe asks for the reference",
         )
 
-    def _run(self, files: list[ShardTask]) -> Iterator[tuple[str, ShardSummary | DataError]]:
+    def _run(self, files: list[ShardTask], one_pass: Pass) -> Iterator[tuple[str, ShardSummary | DataError]]:
         if not files:
             return
-        redo = []
-        for task, results in run_in_stripes(self.workspace.executor, f"Tokenizing {self.source}", ShardTask.run, files):
-            if isinstance(outcome := task.conclude(results), EngineMismatch):
-                redo.append(replace(task, refusal=checks.ENGINES_DIFFERED))
-            else:
+        executor, label, left = self.workspace.executor, f"Tokenizing {self.source}", {task.key: task for task in files}
+        isolated = any(job.annotator.program for task in files for job in task.jobs)
+        try:
+            for task, results in run_in_stripes(executor, label, ShardTask.run, files, isolated):
+                if isinstance(outcome := task.conclude([shard for shard, _ in results]), EngineMismatch):
+                    left[task.key] = replace(task, refusal=checks.ENGINES_DIFFERED)
+                    continue
+                if isinstance(outcome, ShardSummary):
+                    one_pass.take(task.jobs, task.content, [annotated for _, annotated in results])
+                del left[task.key]
                 yield task.key, outcome
-        yield from self._run(redo)
+        except WorkerDied:
+            if not isolated:
+                raise
+            # If an attribute's function was the cause, its own step will say so.
+            left = {key: replace(task, jobs=()) for key, task in left.items()}
+        yield from self._run(list(left.values()), one_pass)

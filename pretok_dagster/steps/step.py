@@ -6,12 +6,13 @@ import datetime
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pretok_dagster.core.errors import DataError, PretokError, RecipeError, StoreError
 from pretok_dagster.core.output_names import plain_name
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.model import Recipe
+from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.steps.card import CARD, card
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import MANIFEST, Basis, Built, Check, Identity, Manifest, StepKind, size_faults
@@ -19,6 +20,9 @@ from pretok_dagster.store.output_manifests import MANIFESTS, load_manifest, shar
 from pretok_dagster.store.shard_listing import unsynced_faults
 from pretok_dagster.store.shards import sync_shards
 from pretok_dagster.store.versions import TOKENIZER, folder_of
+
+if TYPE_CHECKING:
+    from pretok_dagster.steps.annotating import Cache
 
 Inputs = Mapping[str, Manifest]
 """The manifests of what a step needs, by name. `basis` and `build` also find each under its plain name."""
@@ -59,6 +63,14 @@ class Step(ABC):
     def columns(self) -> dict[str, str]:
         """The schema that the output must have."""
         return {}
+
+    def program(self, workspace: Workspace) -> Program | None:
+        """The user's code that it runs."""
+        return None
+
+    def caches(self, workspace: Workspace, source: str) -> list[Cache]:
+        """The attributes that it will need of that source, for an earlier step that reads the files in any case."""
+        return []
 
     def basis(self, workspace: Workspace, inputs: Inputs) -> Basis:
         return Basis(settings=self.settings(workspace), inputs={name: inputs[name].key for name in self.needs})

@@ -15,6 +15,8 @@ from pretok_dagster.records.transforms.calling import Transform
 from pretok_dagster.records.transforms.stored import StoredStripe, fields_read
 from pretok_dagster.records.transforms.task import RecordsTask, Transformed
 from pretok_dagster.records.user_code.present import Present
+from pretok_dagster.records.user_code.program import Program
+from pretok_dagster.records.user_code.project import Project
 from pretok_dagster.records.user_code.reconciling import Reconciler
 from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.records_cache import RecordsCache
@@ -25,46 +27,40 @@ from pretok_dagster.store.raw import Entry
 from pretok_dagster.store.records import FAILED_CALLS, RecordsSummary, records_folder, records_name
 
 
+def project_of(workspace: Workspace) -> Project:
+    """The folder of the user's code, with what pretok itself reads and writes there."""
+    recipe, store = workspace.recipe, store_of(workspace.recipe).root
+    outputs = [workspace.lock.path, *([Path(store.url)] if store.is_local else [])]
+    files = (recipe.source(name).files or {} for name in [*recipe.sources, *recipe.evals])
+    places = (recipe.locate(path) for by_split in files for paths in by_split.values() for path in paths)
+    return Project(recipe.path.parent, outputs, [Path(place.url) for place in places if place.is_local])
+
+
 def transform_of(workspace: Workspace, source: str) -> Transform:
     """Its files are read once in a run, so an edit during a build cannot part the code from its key."""
-    recipe = workspace.recipe
 
     def read() -> Transform:
-        store = store_of(recipe).root
-        outputs = [workspace.lock.path, *([Path(store.url)] if store.is_local else [])]
-        files = (recipe.source(name).files or {} for name in [*recipe.sources, *recipe.evals])
-        places = (recipe.locate(path) for by_split in files for paths in by_split.values() for path in paths)
-        data = [Path(place.url) for place in places if place.is_local]
         try:
-            return Transform.read(recipe.source(source), recipe.path.parent, outputs, data)
+            return Transform.read(workspace.recipe.source(source), project_of(workspace))
         except RecipeError as error:
             raise RecipeError(f"The transform of {source!r}: {error}") from None
 
     return workspace.once(f"transform of {source}", read)
 
 
-def last_inputs(workspace: Workspace, source: str) -> InputList:
-    """Those of the current version of a source's records, each as it is now."""
+def last_inputs(workspace: Workspace, output: str, program: Program) -> InputList:
+    """Those of the current version of an output that the program makes, each as it is now."""
     current = None
     with suppress(StoreError):
-        current = workspace.versions(records_name(source)).current()
+        current = workspace.versions(output).current()
     then = InputList(**(current.basis.settings.get("inputs", {}) if current else {}))
-    present = Present(transform_of(workspace, source).program.project)
+    present = Present(program.project)
     return InputList(states=then.states | present.changes(then), written=then.written)
 
 
-def input_files(workspace: Workspace, source: str) -> list[Path]:
-    """The files and folders that a transform is known to rest on, with its code, and with absent ones."""
-    program = transform_of(workspace, source).program
-    inputs = InputList.union([program.listed, last_inputs(workspace, source)])
-    code = [code.root / path for code in program.code for path in code.modules]
-    return sorted({*code, *Present(program.project).files(inputs)})
-
-
-def transform_key(workspace: Workspace, source: str) -> str:
-    """It changes with all that a transform is known to rest on, and so tells when a failed run is worth another try."""
-    program = transform_of(workspace, source).program
-    return key_of([program.key, program.listed.states, last_inputs(workspace, source).states])
+def program_key(workspace: Workspace, output: str, program: Program) -> str:
+    """It changes with all that the code is known to rest on, and so tells when a failed run is worth another try."""
+    return key_of([program.key, program.listed.states, last_inputs(workspace, output, program).states])
 
 
 @contextmanager
@@ -115,7 +111,7 @@ class Transformer:
         """What the functions read for these files. Until all are transformed, the last version stands in."""
         stored = self.stored(entries)
         if any(entry not in stored for entry in entries):
-            return last_inputs(self._workspace, self._source)
+            return last_inputs(self._workspace, records_name(self._source), self._transform.program)
         return InputList.union(summary.inputs for summary in stored.values())
 
     def identities(self, entries: Sequence[Entry]) -> list[list[str | None]]:

@@ -6,12 +6,12 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import filelock
 
@@ -27,6 +27,9 @@ from pretok_dagster.store.leases import leased, live_leases
 from pretok_dagster.store.raw import Entry
 from pretok_dagster.store.shards import ShardUse
 from pretok_dagster.store.versions import Versions, is_dropped, last_listed, store_of
+
+if TYPE_CHECKING:
+    from pretok_dagster.steps.step import Step
 
 T = TypeVar("T")
 
@@ -65,6 +68,7 @@ class Workspace:
     """Enter it to build. `limit` makes the run a trial on that many records of each split.
 
     Files that changed in the last `settle` seconds are left for a later run. `update` resolves Hub names anew.
+    Whoever runs the steps may list them in `steps_to_run`, so that one pass over a file can serve several.
     """
 
     recipe: Recipe
@@ -81,6 +85,7 @@ class Workspace:
         self._known: dict[str, Any] = {}
         self.listed_at: dict[str, float] = {}
         self.found_whole: set[str] = set()
+        self.steps_to_run: Sequence[Step] = ()
         self.may_write = False
         self._exits = ExitStack()
 

@@ -21,7 +21,6 @@ import pyarrow.compute as pc
 from pretok_dagster.core.documents import DOCUMENT_COST, offsets_of
 from pretok_dagster.core.schema import TRAIN, VALIDATION
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.recipe.mixtures import Member
 from pretok_dagster.store.cuts import uncut_lengths, uncut_longest
 from pretok_dagster.store.places import Places
 from pretok_dagster.store.shards import Part, ShardUse, load_shard, read_index
@@ -277,26 +276,6 @@ class Index:
     def side(self) -> np.ndarray:
         """What `validation` goes by."""
         return np.where(self.origin != 0, self.origin, self.hash[:, 1])
-
-
-@dataclass(frozen=True)
-class Members:
-    """A mixture's members. Those that are `idle` have no weight, and their documents count for nothing."""
-
-    members: Sequence[Member] = ()
-    idle: Sequence[int] = ()
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    def of(self, span: Span, index: Index) -> np.ndarray:
-        """Each document's place among the members. For one of a group that is not listed, the place after the last."""
-        numbers = {member.group: number for number, member in enumerate(self.members) if member.source == span.source}
-        otherwise = numbers.get(None, len(self))
-        return np.array([numbers.get(group, otherwise) for group in index.groups], np.int32)[index.group]
-
-    def is_used(self, numbers: np.ndarray) -> np.ndarray:
-        return ~np.isin(numbers, [*self.idle, len(self)])
 
 
 @dataclass(frozen=True)

@@ -15,19 +15,18 @@ from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.safe_text import counted
 from pretok_dagster.io.folder import SCRATCH, SCRATCH_PREFIX, Folder, MissingFile
 from pretok_dagster.recipe.model import Recipe
+from pretok_dagster.store.attributes import ATTRIBUTES, records_key_of
 from pretok_dagster.store.census import Output, take_census
 from pretok_dagster.store.leases import LEASES, read_leases
 from pretok_dagster.store.manifest import MANIFEST, DamagedManifest, Manifest
 from pretok_dagster.store.output_manifests import CuratedManifest, entries_of, records_of, shards_of
-from pretok_dagster.store.overlaps import OVERLAPS, overlaps_name
 from pretok_dagster.store.raw import COUNTS, HASHES
 from pretok_dagster.store.records import RECORDS, RECORDS_MANIFEST, FileRecords
 from pretok_dagster.store.shards import SHARD_MANIFEST, SHARDS, SYNCED, Shard
-from pretok_dagster.store.signatures import SIGNATURES, SIGNATURES_MANIFEST, signatures_name
 from pretok_dagster.store.versions import KEY_DIGITS, POINTER, REPLACED, RETIRED, TRIALS, is_dropped
 
 _SHARD_KEY = re.compile(r"[0-9a-f]{16}/[0-9a-f]{32}")
-_SIGNATURES_OF_A_FILE = re.compile(r"(\d+-[0-9a-f]{16}/[0-9a-f]{32})/")
+_BEFORE_ATTRIBUTES = ("_pretok_signatures", "_pretok_overlaps")
 
 
 @dataclass(frozen=True)
@@ -96,10 +95,9 @@ class _Search:
                 for version, manifest in output.published.items()
                 if output.versions.recipe != self._recipe.name or (output.versions.output, version) in self._kept
             ]
-            self._add_unused_records(staying)
+            self._add_unused_records(staying, RECORDS, set())
+            self._add_unused_records(staying, ATTRIBUTES, _used_in_curation(staying))
             self._add_unused_shards(staying)
-            self._add_unused_overlaps(staying)
-            self._add_unused_signatures(staying)
         return self._found
 
     def _report_unreadable(self, output: Output) -> None:
@@ -189,41 +187,22 @@ class _Search:
                     after += [versions.folder.prefix + name for name in (HASHES, COUNTS)]
                 self._found.garbage.append(Garbage(path, size, reason, before, after))
 
-    def _add_unused_overlaps(self, staying: list[Manifest]) -> None:
-        folders = {path for one in staying if isinstance(one, CuratedManifest) for path in one.details.overlaps}
-        names = {overlaps_name(use.key) for manifest in staying for use in shards_of(manifest)}
-        for path, size in sorted((self._store / OVERLAPS).sizes().items()):
-            folder, _, name = f"{OVERLAPS}/{path}".rpartition("/")
-            if folder not in folders or name not in names:
-                self._found.garbage.append(Garbage(f"{folder}/{name}", size, "unused overlaps"))
-
-    def _add_unused_signatures(self, staying: list[Manifest]) -> None:
-        folders = {path for one in staying if isinstance(one, CuratedManifest) for path in one.details.signatures}
-        names = {signatures_name(use.key) for manifest in staying for use in shards_of(manifest)}
-        sizes: Counter[str] = Counter()
-        for path, size in (self._store / SIGNATURES).sizes().items():
-            if found := _SIGNATURES_OF_A_FILE.match(path):
-                sizes[f"{SIGNATURES}/{found[1]}"] += size
-        for path, size in sorted(sizes.items()):
-            folder, _, name = path.rpartition("/")
-            if folder not in folders or name not in names:
-                self._found.garbage.append(Garbage(path, size, "unused signatures", [f"{path}/{SIGNATURES_MANIFEST}"]))
-
-    def _add_unused_records(self, staying: list[Manifest]) -> None:
-        used = {use.key for manifest in staying for use in records_of(manifest)}
-        published = {
-            use.key for output in self._outputs for one in output.published.values() for use in records_of(one)
-        }
-        sizes = self._sizes_by_key(RECORDS, used)
-        waiting = self._awaiting_a_build(FileRecords, RECORDS, RECORDS_MANIFEST, sizes.keys() - published)
+    def _add_unused_records(self, staying: list[Manifest], top: str, also_used: set[str]) -> None:
+        """Of transforms, or of attributes."""
+        used = also_used | {use.key for manifest in staying for use in records_of(manifest)}
+        versions = [one for output in self._outputs for one in output.published.values()]
+        published = _used_in_curation(versions) | {use.key for one in versions for use in records_of(one)}
+        sizes, what = self._sizes_by_key(top, used), "records" if top == RECORDS else "attributes"
+        waiting = self._awaiting_a_build(FileRecords, top, RECORDS_MANIFEST, sizes.keys() - published)
         if waiting:
             self._found.notes.append(
-                f"the transformed records of {counted(len(waiting), 'file')} from a backfill or a build that stopped, "
-                "which the next build may use. `--older-than AGE` removes those made that long ago."
+                f"the {'transformed records' if top == RECORDS else what} of {counted(len(waiting), 'file')} from a "
+                "backfill or a build that stopped, which the next build may use. `--older-than AGE` removes those "
+                "made that long ago."
             )
         for key in sorted(sizes.keys() - waiting):
-            path = f"{RECORDS}/{key}"
-            self._found.garbage.append(Garbage(path, sizes[key], "unused records", [f"{path}/{RECORDS_MANIFEST}"]))
+            path = f"{top}/{key}"
+            self._found.garbage.append(Garbage(path, sizes[key], f"unused {what}", [f"{path}/{RECORDS_MANIFEST}"]))
 
     def _sizes_by_key(self, folder: str, used: set[str]) -> Counter[str]:
         """Of the shards or the records that are not `used`."""
@@ -265,6 +244,13 @@ class _Search:
         return set(compress(unpublished, self._store.for_each(awaits, unpublished)))
 
 
+def _used_in_curation(manifests: list[Manifest]) -> set[str]:
+    """The keys of signatures and overlaps, which no manifest lists one by one."""
+    folders = {folder for one in manifests if isinstance(one, CuratedManifest) for folder in one.details.attributes}
+    files = {records_key_of(use.key) for manifest in manifests for use in shards_of(manifest)}
+    return {f"{folder}/{file}" for folder in folders for file in files}
+
+
 def _modified(recipe: Recipe) -> datetime.datetime:
     return datetime.datetime.fromtimestamp(recipe.path.stat().st_mtime, datetime.UTC)
 
@@ -277,5 +263,8 @@ def _leftovers(store: Folder) -> list[Garbage]:
     garbage = [Garbage(f"{SCRATCH}/{name}", size, "scratch of a stopped build") for name, size in scratch.items()]
     if trials := (store / TRIALS).sizes():
         garbage.append(Garbage(TRIALS, sum(trials.values()), "trial builds"))
+    for name in _BEFORE_ATTRIBUTES:
+        if files := (store / name).sizes():
+            garbage.append(Garbage(name, sum(files.values()), "signatures and overlaps of an earlier release"))
     ended = [name for name, lease in read_leases(store).items() if not lease.is_live()]
     return garbage + [Garbage(f"{LEASES}/{name}", 0, "lease of a stopped process") for name in ended]

@@ -15,7 +15,9 @@ from pretok_dagster.store.sealed import MANIFEST as MANIFEST
 from pretok_dagster.store.sealed import DamagedManifest as DamagedManifest
 from pretok_dagster.store.sealed import read_sealed, sealed
 
-StepKind = Literal["tokenizer", "raw", "records", "source", "eval", "curated", "mixture", "export"]
+StepKind = Literal[
+    "tokenizer", "raw", "records", "source", "attribute", "subset", "eval", "curated", "mixture", "export"
+]
 OfKind = TypeVar("OfKind", bound="Manifest")
 StoredLedger = Annotated[
     Ledger,

@@ -59,6 +59,50 @@ class RecordsManifest(Manifest):
         return [self.name.removesuffix(records_name(""))]
 
 
+class AttributeDetails(RecordsDetails):
+    """`attribute` is its name in the recipe."""
+
+    attribute: str = ""
+
+
+class AttributeManifest(Manifest):
+    format_version: int = 2
+    details: AttributeDetails = AttributeDetails()
+
+    @property
+    def sources_behind(self) -> list[str]:
+        return [name.removesuffix(raw_name("")) for name in self.basis.inputs if name.endswith(raw_name(""))]
+
+
+class SubsetDetails(Details):
+    """`source` has its documents, and `records` counts those that it takes of each split.
+
+    `thresholds` has, for each attribute of a percentile, the value at either end, or null for an open one.
+    """
+
+    source: str = ""
+    records: dict[str, int] = {}
+    thresholds: dict[str, list[float | None]] = {}
+
+    @property
+    def described_thresholds(self) -> str:
+        """Such as `edu from 2.5 to 3.1`."""
+        return ", ".join(
+            name
+            + "".join(f" {word} {end:.6g}" for word, end in zip(("from", "to"), ends, strict=True) if end is not None)
+            for name, ends in self.thresholds.items()
+        )
+
+
+class SubsetManifest(Manifest):
+    format_version: int = 2
+    details: SubsetDetails = SubsetDetails()
+
+    @property
+    def sources_behind(self) -> list[str]:
+        return [self.details.source] if self.details.source else []
+
+
 class SourceDetails(Details):
     shards: list[ShardUse] = []
 
@@ -114,12 +158,11 @@ class Branch(Stored):
 
 
 class CuratedDetails(Details):
-    """The folders of the store in which its decontamination and its search for near duplicates looked."""
+    """`attributes` has the folders of the signatures and overlaps that it read."""
 
-    overlaps: list[str] = []
-    signatures: list[str] = []
+    attributes: list[str] = []
     signed: dict[str, str] = {}
-    """Of those, the folder of each of its own sources."""
+    """Of those, the folder of the signatures of each of its own sources."""
     levels: list[int] = [0]
     """Every number of times that earlier phases took a document."""
     branches: list[Branch] = []
@@ -205,6 +248,8 @@ MANIFESTS: dict[StepKind, type[Manifest]] = {
     "raw": RawManifest,
     "records": RecordsManifest,
     "source": SourceManifest,
+    "attribute": AttributeManifest,
+    "subset": SubsetManifest,
     "eval": EvalManifest,
     "curated": CuratedManifest,
     "mixture": MixtureManifest,
@@ -228,8 +273,8 @@ def entries_of(raw: Manifest) -> list[Entry]:
 
 
 def records_of(manifest: Manifest) -> list[RecordsUse]:
-    """In file order. Only the output of a transform has some."""
-    return manifest.details.records if isinstance(manifest, RecordsManifest) else []
+    """In file order. Only the outputs of a transform and of an attribute have some."""
+    return manifest.details.records if isinstance(manifest, RecordsManifest | AttributeManifest) else []
 
 
 def shards_of(manifest: Manifest) -> list[ShardUse]:

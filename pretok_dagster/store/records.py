@@ -50,8 +50,11 @@ the fields that were `removed` from it."""
 
 
 class RecordsPart(Stored):
+    """`rows` is counted for attributes alone."""
+
     block: int
     file: StoredFile
+    rows: int = 0
 
 
 class RecordsSummary(NamedTuple):
@@ -81,12 +84,17 @@ class FileRecords(Versioned):
 
 
 class RecordsUse(Stored):
-    """The entry of `NAME_records` for one of the source's files."""
+    """The entry of `NAME_records` for one of the source's files, or that of an attribute.
+
+    `top` is the store's folder in which its `key` lies.
+    """
 
     split: str
     file: str
     key: str
     digest: str
+    top: str = RECORDS
+    rows: int = 0
 
 
 def records_name(source: str) -> str:
@@ -94,17 +102,17 @@ def records_name(source: str) -> str:
     return f"{source}.records"
 
 
-def records_folder(store: Folder, key: str) -> Folder:
-    return store / RECORDS / key
+def records_folder(store: Folder, key: str, top: str = RECORDS) -> Folder:
+    return store / top / key
 
 
-def load_records(store: Folder, key: str) -> FileRecords:
-    return FileRecords.load(records_folder(store, key), RECORDS_MANIFEST)
+def load_records(store: Folder, key: str, top: str = RECORDS) -> FileRecords:
+    return FileRecords.load(records_folder(store, key, top), RECORDS_MANIFEST)
 
 
-def save_inputs(store: Folder, key: str, inputs: InputList) -> None:
-    amended = load_records(store, key).model_copy(update={"inputs": inputs})
-    amended.save(records_folder(store, key), RECORDS_MANIFEST, durable=True)
+def save_inputs(store: Folder, key: str, inputs: InputList, top: str) -> None:
+    amended = load_records(store, key, top).model_copy(update={"inputs": inputs})
+    amended.save(records_folder(store, key, top), RECORDS_MANIFEST, durable=True)
 
 
 def write_records(folder: Folder, block: int, table: pa.Table, inputs: InputList) -> RecordsPart:
@@ -135,19 +143,25 @@ def finished_records(folder: Folder) -> dict[int, list[RecordsPart]]:
     return parts
 
 
-def whole_records(store: Folder, keys: Iterable[str]) -> dict[str, RecordsSummary]:
+def whole_records(store: Folder, keys: Iterable[str], top: str = RECORDS) -> dict[str, RecordsSummary]:
     """Those that are finished and have all their parts."""
 
     def summarize(key: str) -> RecordsSummary | None:
-        folder = records_folder(store, key)
+        folder = records_folder(store, key, top)
         with suppress(MissingFile, DamagedManifest):
-            stored = load_records(store, key)
+            stored = load_records(store, key, top)
             if not size_faults(folder, stored.files, folder.sizes()):
                 return stored.summary
         return None
 
     wanted = sorted(set(keys))
     return {key: found for key, found in zip(wanted, store.for_each(summarize, wanted), strict=True) if found}
+
+
+def missing_records(store: Folder, uses: list[RecordsUse]) -> list[str]:
+    """The files whose entries the store no longer has as they were."""
+    whole = whole_records(store, [use.key for use in uses], uses[0].top) if uses else {}
+    return [use.file for use in uses if use.key not in whole or whole[use.key].digest != use.digest]
 
 
 def first_failure(store: Folder, key: str) -> tuple[int, str]:

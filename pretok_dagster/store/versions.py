@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from pretok_dagster.core.errors import StoreError
-from pretok_dagster.core.output_names import under_tokenizer
+from pretok_dagster.core.output_names import attribute_name, under_tokenizer
 from pretok_dagster.core.schema import TRAIN
 from pretok_dagster.io.folder import Folder, MissingFile
 from pretok_dagster.recipe.model import Recipe
@@ -233,7 +233,13 @@ def is_dropped(recipe: Recipe, output: str) -> bool:
         if output == curated_name(subject):
             return not needs_curation(recipe, subject)
         return output not in (subject, *(export_name(subject, export) for export in recipe.mixtures[subject].exports))
+    if subject in recipe.subsets or subject in recipe.side_files:
+        return output != (subject if subject in recipe.subsets else raw_name(subject))
     if subject in recipe.sources or subject in recipe.evals:
+        if subject in recipe.sources and output in (
+            attribute_name(subject, one) for one in recipe.attributes_of(subject)
+        ):
+            return False
         if output == records_name(subject):
             return not recipe.source(subject).transform
         return output not in (*tokenized_names(recipe, subject), raw_name(subject))
@@ -258,7 +264,8 @@ def needs_curation(recipe: Recipe, mixture: str) -> bool:
         return False
     sources = [recipe.sources[name] for name in options.source_names]
     splits = {split for source in sources for split in source.files or [source.hub and source.hub.split]}
-    return bool(options.dedup or options.decontaminate or options.validation or options.after) or splits != {TRAIN}
+    curates = options.dedup or options.decontaminate or options.validation or options.after or options.subset_names
+    return bool(curates) or splits != {TRAIN}
 
 
 def curated_name(mixture: str) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from pretok_dagster.attributes.annotating import Annotated, Annotating, Job
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.tokenizer import EngineName
 from pretok_dagster.executor.memory import release_memory, release_now_and_then
@@ -45,14 +47,18 @@ class ShardTask:
     stripe: Stripe
     refusal: str | None
     """Why the reference must run, if that is known already."""
+    jobs: Sequence[Job] = ()
+    """Attributes to make in the same pass."""
 
-    def run(self) -> Outcome | list[Part]:
+    def run(self) -> tuple[Outcome | list[Part], list[Annotated]]:
         """The shard if this stripe is the whole file, else its parts. A fault is returned, to stop no other file."""
+        reader = ItemReader(self.options)
+        annotating = Annotating(self.store, self.jobs, reader, self.stripe.file.places)
         try:
-            parts = self._build_parts()
+            parts = self._build_parts(reader, annotating)
         except (DataError, EngineMismatch) as fault:
-            return fault
-        return self._finish(parts) if self.stripe.count == 1 else parts
+            return fault, []
+        return self._finish(parts) if self.stripe.count == 1 else parts, annotating.results
 
     def conclude(self, results: list[Outcome | list[Part]]) -> Outcome:
         """Of what all the file's stripes gave."""
@@ -73,16 +79,16 @@ class ShardTask:
         shard.save(shard_folder(self.store, self.key), SHARD_MANIFEST)
         return ShardSummary.of(shard)
 
-    def _build_parts(self) -> list[Part]:
+    def _build_parts(self, reader: ItemReader, annotating: Annotating) -> list[Part]:
         file = self.stripe.file
         # With no signature, only a second hash at the end shows that the bytes were the right ones.
         found = finished_parts(shard_folder(self.store, self.key)) if file.signature else []
         finished = {part.block: part for part in found if part.engine == self._engine}
-        reader = ItemReader(self.options)
-        kind = encoder_for(reader.parser, self.tokenizer.tokenizer)
-        parts = [
-            finished.get(block.number) or self._build_part(reader, kind, block) for block in reader.blocks(self.stripe)
-        ]
+        kind, parts = encoder_for(reader.parser, self.tokenizer.tokenizer), []
+        for block in reader.blocks(self.stripe):
+            if (part := finished.get(block.number)) and self.jobs:
+                annotating.add(block.number, reader.parse(block.records()))
+            parts.append(part or self._build_part(reader, kind, block, annotating))
         self.stripe.assert_content(self.content)
         return parts
 
@@ -94,8 +100,11 @@ class ShardTask:
     def _engine(self) -> EngineName:
         return "reference" if self._refusal else "fast"
 
-    def _build_part(self, reader: ItemReader, kind: ItemEncoder[Any, Any], block: Block) -> Part:
+    def _build_part(
+        self, reader: ItemReader, kind: ItemEncoder[Any, Any], block: Block, annotating: Annotating
+    ) -> Part:
         parsed = reader.parse(block.records())
+        annotating.add(block.number, parsed)
         if has_long_document := parsed.ledger.bytes.taken_in > 2 * self.stripe.block_bytes:
             release_memory()  # its ids would not fit the gaps that shorter ones left
         made = BlockTokenizer(reader, kind, self.tokenizer.encoder(self._engine)).tokenize(parsed)

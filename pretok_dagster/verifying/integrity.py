@@ -61,9 +61,9 @@ class Integrity:
             expected += (_Expected(folder, file, sizes, use) for file in shard.files)
 
         for records in {use.key: use for use in records_of(manifest)}.values():
-            folder = records_folder(self._store, records.key)
+            folder = records_folder(self._store, records.key, records.top)
             try:
-                files, sizes = load_records(self._store, records.key).files, folder.sizes()
+                files, sizes = load_records(self._store, records.key, records.top).files, folder.sizes()
             except (MissingFile, DamagedManifest):
                 yield self._damage(f"{folder.locate(RECORDS_MANIFEST)} is missing or damaged", records)
             else:
@@ -97,5 +97,7 @@ class Integrity:
         if use is None:
             return Damage(name, version, message)
         if isinstance(use, RecordsUse):
-            return Damage(name, version, f"{message} (the records of {use.file})", file=file, records=use.key)
+            return Damage(
+                name, version, f"{message} (the records of {use.file})", file=file, records=f"{use.top}/{use.key}"
+            )
         return Damage(name, version, f"{message} (the shard of {use.file})", use.key, file)

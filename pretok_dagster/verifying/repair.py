@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.graph import steps_of
 from pretok_dagster.steps.workspace import store_of
-from pretok_dagster.store.records import RECORDS_MANIFEST, records_folder
+from pretok_dagster.store.records import RECORDS_MANIFEST
 from pretok_dagster.store.shards import SHARD_MANIFEST, shard_folder
 from pretok_dagster.store.versions import Versions
 
@@ -49,7 +49,7 @@ def set_aside(recipe: Recipe, found: Sequence[Damage]) -> None:
             folder.remove(SHARD_MANIFEST)
             folder.remove(damage.file or "")
         if damage.records:
-            folder = records_folder(store, damage.records)
+            folder = store / damage.records
             folder.remove(RECORDS_MANIFEST)
             if damage.file:
                 folder.remove(damage.file)

@@ -41,7 +41,7 @@ def test_adding_an_eval_tokenizes_no_training_file_and_a_scan_is_done_once(proje
     quiz(project)
     assert texts_of(project.mix(["text"], decontaminate=["quiz"])) == ["clean$"]
     assert project.built == 1
-    monkeypatch.delattr("pretok_dagster.curation.overlap.OverlapFinder.find")
+    monkeypatch.delattr("pretok_dagster.attributes.overlap.finding.OverlapFinder.find")
     shutil.move(project.folder / "text/0.jsonl", project.folder / "text/moved.jsonl")
     assert texts_of(project.mix(["text"], decontaminate=["quiz"], seed=1)) == ["clean$"]
 

@@ -4,8 +4,8 @@ from random import Random
 import numpy as np
 import pytest
 
-from pretok_dagster.curation import minhash
-from pretok_dagster.curation.shingles import folded, shingles
+from pretok_dagster.attributes.likeness import minhash
+from pretok_dagster.attributes.likeness.shingles import folded, shingles
 from tests.curation.similarity import edited, five_grams, jaccard, passage
 
 

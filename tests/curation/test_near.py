@@ -8,8 +8,8 @@ from random import Random
 import pytest
 
 from pretok_dagster import RecipeError
+from pretok_dagster.attributes.likeness.signatures import Signer
 from pretok_dagster.curation.curate import Curation
-from pretok_dagster.curation.signing import _Sign
 from pretok_dagster.inspecting.drops import drops_of
 from pretok_dagster.inspecting.tracing import LeftOut, trace_line
 from pretok_dagster.steps.workspace import Sizes, store_of
@@ -17,7 +17,7 @@ from tests.curation.similarity import edited, jaccard, passage
 from tests.curation.test_curate import left_out
 from tests.project import TINY, rows_of, texts_of
 from tests.store.test_garbage import now, tidy
-from tests.support import public_data
+from tests.support import public_data, spy_on
 from tests.tokenizing.kinds.test_fim import use_fim
 
 A, B, C = passage("a"), passage("b"), passage("c")
@@ -41,9 +41,7 @@ def matched_lines(project, **options):
 
 @pytest.fixture
 def signed(monkeypatch):
-    run, files = _Sign.run, []
-    monkeypatch.setattr(_Sign, "run", lambda task: files.append(task.stripe.file.name) or run(task))
-    return files
+    return spy_on(monkeypatch, Signer)
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.sweep) for seed in range(1, 6))])
@@ -243,7 +241,7 @@ def test_only_new_files_are_signed_under_any_tokenizer(project, signed):
 def test_damaged_signatures_are_made_again(project, pattern):
     project.source("web", [A, f"{A}!"])
     near_drops(project)
-    [file] = Path(project.store, "_pretok_signatures").rglob(pattern)
+    [file] = Path(project.store, "_pretok_attributes").rglob(pattern)
     file.write_bytes(bytes(file.stat().st_size))
     assert matched_lines(project, similarity=0.9) == {2: 1}
 
@@ -253,15 +251,15 @@ def test_gc_keeps_signatures_while_a_curated_version_uses_them(project, signed):
     for text in (B, C):
         project.write("web/1.jsonl", [text])
         near_drops(project)
-    assert "unused signatures" not in tidy(project)
-    assert tidy(project, now()).count("unused signatures") == 1
+    assert "unused attributes" not in tidy(project)
+    assert tidy(project, now()).count("unused attributes") == 1
     signed.clear()
     near_drops(project, similarity=0.9)
     assert signed == []
 
     project.mix(["web"], WHOLE, dedup="exact")
-    assert tidy(project, now()).count("unused signatures") == 2
-    assert list(Path(project.store, "_pretok_signatures").rglob("*.*")) == []
+    assert tidy(project, now()).count("unused attributes") == 2
+    assert list(Path(project.store, "_pretok_attributes").rglob("*.*")) == []
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pretok_dagster.curation.overlap import EvalItem, Overlap, OverlapFinder
+from pretok_dagster.attributes.overlap.finding import EvalItem, Overlap, OverlapFinder
 from tests.support import public_data
 
 QUESTION = "Mara's café sells 1,200 buns on market days, and half as many when rain closes the Straße outside."

@@ -1,16 +1,15 @@
 import pytest
 
-from pretok_dagster.curation.decontamination import _Scan
+from pretok_dagster.attributes.overlap.scanning import Scanner
 from tests.curation.test_decontaminate import LEAK, QUESTION, quiz
 from tests.project import TINY
 from tests.store.test_garbage import now, tidy
+from tests.support import spy_on
 
 
 @pytest.fixture
 def scans(monkeypatch):
-    run, files = _Scan.run, []
-    monkeypatch.setattr(_Scan, "run", lambda scan: files.append(scan.stripe.file.name) or run(scan))
-    return files
+    return spy_on(monkeypatch, Scanner)
 
 
 def test_only_token_files_are_scanned_again_for_another_tokenizer(project, scans):
@@ -43,8 +42,8 @@ def test_gc_keeps_overlaps_while_a_curated_version_uses_them(project, scans):
     project.mix(["text"], decontaminate=["quiz"])
     quiz(project, question=f"{QUESTION} Think.")
     project.build(sizes=TINY)
-    assert "unused overlaps" not in tidy(project)
-    assert tidy(project, now()).count("unused overlaps") == 1
+    assert "unused attributes" not in tidy(project)
+    assert tidy(project, now()).count("unused attributes") == 1
 
     scans.clear()
     assert len(project.mix(["text"], decontaminate=["quiz"], dedup="exact")) == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from pretok_dagster.curation.words import is_word_edge, words_of
+from pretok_dagster.attributes.words import is_word_edge, words_of
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from pretok_dagster import RecipeError
-from pretok_dagster.steps.transforming import input_files
-from pretok_dagster.steps.workspace import Workspace
 from tests.executor.dask_cluster import DaskCluster
 from tests.project import TINY, Project, snapshot
 from tests.records.transforming import calls, planned, source, texts, write
@@ -118,9 +116,6 @@ def test_plan_names_each_input_that_changed_and_runs_nothing(reader):
                 path.write_bytes(data)
             assert is_up_to_date(project), cause
     assert calls(project) == []
-    with closing(Workspace(project.save())) as workspace:
-        files = set(input_files(workspace, "web"))
-    assert files >= {reader.top / path for path in ("project/clean.py", "shared/w.txt", "modules/on_path.py")}
     assert texts(project) == ["a" * (len(CAUSES) - 2) + "bb$"]
 
 

@@ -64,8 +64,8 @@ def test_two_tokenizers_and_three_weightings_tokenize_each_file_once_for_each_to
 
 
 def test_curation_reads_each_file_once_for_both(ablation):
-    assert len(list(ablation.store.glob("_pretok_overlaps/**/*.json"))) == 3
-    assert len(list(ablation.store.glob("_pretok_signatures/**/signatures.json"))) == 3
+    signed, scanned = 3, 3
+    assert len(list(ablation.store.glob("_pretok_attributes/**/records.json"))) == signed + scanned
 
 
 def test_rows_have_the_ids_of_the_tokenizer_that_was_named(ablation):

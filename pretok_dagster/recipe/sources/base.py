@@ -18,10 +18,12 @@ from pydantic import (
 
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.core.schema import DOCUMENT_COLUMNS, TOKEN_COLUMNS
+from pretok_dagster.recipe.attributes import AnyAttribute
 from pretok_dagster.recipe.fields import (
     ByteCount,
     Length,
     Misfit,
+    Name,
     Section,
     Share,
     Split,
@@ -111,6 +113,7 @@ class Source(Section):
     default_split: ClassVar[str] = "train"
     # The name of the kind's two modules: its parser in `records/kinds` and its encoder in `tokenizing/kinds`.
     kind_module: ClassVar[str]
+    holds_ids: ClassVar[bool] = False
 
     kind: str
     """What one record is. The kinds are described below."""
@@ -240,6 +243,8 @@ class TrainingSource(Source):
     where: dict[Text, Wanted] = {}
     """Fields, each with its allowed values or with `min`, `max`, `not` and `matches`, such as
     `{lang: [en, de], score: {min: 3}}`. Other records are dropped and counted."""
+    attributes: dict[Name, AnyAttribute] = Field({}, exclude=True)
+    """Values for each record, by name, which subsets can choose by. Adding one tokenizes nothing."""
     take: Annotated[int | str | None, BeforeValidator(_count_or_share)] = None
     """Takes only the first records of each split: a number such as `5000` or `50k`, or a share such as `20%`. They are
     counted as read, before `transform` and `where`. The others are dropped and counted."""

@@ -75,7 +75,7 @@ class Comparison(Section):
         return self
 
 
-def _values_or(model: type[Comparison]) -> BeforeValidator:
+def values_or(model: type[Comparison]) -> BeforeValidator:
     """Chooses by the shape, so that a fault is told once and not for each side of a union."""
 
     def choose(written: Any) -> Any:
@@ -87,8 +87,8 @@ def _values_or(model: type[Comparison]) -> BeforeValidator:
 class Condition(Comparison):
     """A field passes if it meets all the keys that are given."""
 
-    not_: Annotated[list[str | None] | Comparison | None, _values_or(Comparison)] = Field(None, alias="not")
+    not_: Annotated[list[str | None] | Comparison | None, values_or(Comparison)] = Field(None, alias="not")
     """Values that the field must not have, or a `min`, `max` or `matches` that it must not meet."""
 
 
-Wanted = Annotated[list[str | None] | Condition, _values_or(Condition)]
+Wanted = Annotated[list[str | None] | Condition, values_or(Condition)]

@@ -10,6 +10,7 @@ class TokenSource(Capped, TrainingSource):
     """Token files that another tool wrote."""
 
     kind_module: ClassVar[str] = "pretokenized"
+    holds_ids: ClassVar[bool] = True
 
     kind: Literal["pretokenized"]
     """`pretokenized`."""

@@ -4,33 +4,22 @@ from __future__ import annotations
 
 import copy
 import inspect
-import json
-import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import BadRow, Drop, Dropped, RecipeError
-from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.reasons import RESERVED, TRANSFORM
-from pretok_dagster.core.safe_text import printable, quote, redact
+from pretok_dagster.core.safe_text import quote
 from pretok_dagster.reading.padding import without_padding
 from pretok_dagster.reading.records import Fields, Record
-from pretok_dagster.recipe.model import suggest
 from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.records.transforms.values import origin_of, removed_fields, to_json, with_lists
-from pretok_dagster.records.user_code.code import Code
-from pretok_dagster.records.user_code.importing import UserPackage
-from pretok_dagster.records.user_code.mentions import strings_in
-from pretok_dagster.records.user_code.present import Present
-from pretok_dagster.records.user_code.program import Program, listed_inputs
+from pretok_dagster.records.user_code.functions import UserFunction
+from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.records.user_code.project import Project
 from pretok_dagster.records.user_code.running import Loaded
 
-_METHOD_VERSION = 3
 _MOST_REASONS = 200
 
 
@@ -61,40 +50,20 @@ class Transform:
     program: Program
 
     @classmethod
-    def read(
-        cls, options: Source, recipe_folder: Path, outputs: Sequence[Path] = (), data: Sequence[Path] = ()
-    ) -> Transform:
-        code = [Code.read(recipe_folder, written.rpartition(":")[0]) for written in options.transform]
-        functions = [
-            [one.entry, written.rpartition(":")[2], one.checksums]
-            for written, one in zip(options.transform, code, strict=True)
-        ]
-        reading = [options.encoding, options.delimiter, options.max_document_bytes]
-        key = key_of(
-            [_METHOD_VERSION, functions, sorted(options.transform_args.items()), options.transform_files, reading]
+    def read(cls, options: Source, project: Project) -> Transform:
+        typed, reading = (
+            options.settings().get("transform_args"),
+            [options.encoding, options.delimiter, options.max_document_bytes],
         )
-        named = re.findall(r"\$\{(\w+)", json.dumps(options.settings().get("transform_args")))
-        variables = {name: os.environ[name] for name in named if name in os.environ}
-        project = Project(recipe_folder, outputs, data, variables)
-        listed = listed_inputs(Present(project), options.transform_files, "transform_files")
-        return cls(options, Program(key[:16], project, code, list(strings_in(options.transform_args)), listed))
+        return cls(
+            options,
+            Program.read(project, options.transform, options.transform_args, typed, options.transform_files, reading),
+        )
 
     @property
     def key(self) -> str:
         """Of all that decides a file's records besides what the functions read. No tokenizer or kind enters it."""
         return self.program.key
-
-    @property
-    def checksums(self) -> dict[str, str]:
-        """Of each file of code, by the name that messages give it."""
-        return {code.shown(path): checksum for code in self.program.code for path, checksum in code.checksums.items()}
-
-
-class _Function(NamedTuple):
-    name: str
-    package: UserPackage
-    call: Callable[[Fields], Any]
-    arguments: list[str]
 
 
 class Caller:
@@ -102,15 +71,15 @@ class Caller:
 
     def __init__(self, options: Source, loaded: Loaded, reasons: set[str]) -> None:
         self._options = options
-        self._loaded = loaded
-        self._functions = list(map(self._load, options.transform, loaded.program.code))
+        self._functions = [
+            UserFunction(loaded, name, code, options.transform_args, "transform_args")
+            for name, code in zip(options.transform, loaded.program.code, strict=True)
+        ]
         loaded.note_top_level_done()
+        self._functions[0].require_all_arguments(self._functions[1:])
+        self._safe = self._functions[0].safe
         self._reasons = reasons
         self._has_split = False
-        for name in options.transform_args:
-            if not any(name in function.arguments for function in self._functions):
-                functions = ", ".join(options.transform)
-                raise RecipeError(f"`transform_args` has {quote(name)}, which is no parameter of {functions}.")
 
     def apply(self, record: Record, is_text_file: bool = False) -> Result:
         if isinstance(record.fields, Dropped):
@@ -128,7 +97,7 @@ class Caller:
         removed = removed_fields(before, [piece for piece in pieces if not isinstance(piece, Dropped)])
         return Result(outcomes, origin_of(before, is_text_file) if self._has_split else None, removed)
 
-    def _call(self, function: _Function, fields: Fields) -> list[Fields | Dropped]:
+    def _call(self, function: UserFunction, fields: Fields) -> list[Fields | Dropped]:
         try:
             result = function.call(fields)
             if isinstance(result, list | tuple | Iterator):
@@ -140,10 +109,9 @@ class Caller:
         except Drop as drop:
             results = [drop]
         except (ImportError, MemoryError) as error:
-            # No fault of the record's, so it is neither skipped nor stored.
-            raise self._cannot_run(function.name, function.package, error) from None
+            raise function.cannot_run(error) from None
         except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
-            return [FunctionFailed(f"{function.name} raised {function.package.describe(error, self._safe)}")]
+            return [FunctionFailed(f"{function.name} raised {function.describe(error)}")]
         return [self._piece(function.name, result) for result in results]
 
     def _piece(self, name: str, result: Any) -> Fields | Dropped:
@@ -182,43 +150,3 @@ class Caller:
         if len(data) > most:
             return FunctionFailed(f"{name} returned {len(data):,} bytes, more than `max_document_bytes` ({most:,}).")
         return data
-
-    def _load(self, written: str, code: Code) -> _Function:
-        package, name = self._loaded.package(code), written.rpartition(":")[2]
-        try:
-            module = package.entry()
-        except (Exception, SystemExit) as error:  # noqa: BLE001 - the user's code may raise anything
-            raise self._cannot_run(written, package, error) from None
-        function = getattr(module, name, None)
-        if not callable(function):
-            own = [key for key, value in vars(module).items() if inspect.isfunction(value) and not key.startswith("_")]
-            raise RecipeError(f"{code.shown(code.entry)} has no function `{name}`. {suggest(name, own) if own else ''}")
-        taken = _arguments_for(written, function, self._options.transform_args)
-        return _Function(written, package, partial(function, **copy.deepcopy(taken)), list(taken))
-
-    def _cannot_run(self, name: str, package: UserPackage, error: BaseException) -> RecipeError:
-        advice = ""
-        if isinstance(error, ModuleNotFoundError):
-            advice = (
-                "\nInstall it where pretok and its workers run. Name a module of your own in an `import` statement."
-            )
-        return RecipeError(f"{name} cannot run: {package.describe(error, self._safe)}{advice}")
-
-    def _safe(self, text: str) -> str:
-        """For all text that comes from the user's code, and before it is cut short."""
-        return printable(redact(self._loaded.without_secrets(text)))
-
-
-def _arguments_for(written: str, function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those that it has parameters for."""
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        return arguments
-    if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-        arguments = {name: value for name, value in arguments.items() if name in signature.parameters}
-    try:
-        signature.bind({}, **arguments)
-    except TypeError as error:
-        raise RecipeError(f"{written} cannot be called with a record and `transform_args`: {error}.") from None
-    return arguments

@@ -86,16 +86,6 @@ class Present:
             states=states, written=sorted(self.project.name_of(path) for path in paths if path.parent in folders)
         )
 
-    def files(self, inputs: InputList) -> list[Path]:
-        """The files and folders among the inputs, with the user's modules, whether or not they are there."""
-        paths = []
-        for kind, _, name in (key.partition(":") for key in inputs.states):
-            if kind in (FILE, FOLDER):
-                paths.append(self.path(name))
-            elif kind != VARIABLE and isinstance(found := find_import(name, self.search_path), Path):
-                paths.append(found)
-        return paths
-
 
 def _file_state(path: Path) -> str:
     status = path.stat()

@@ -6,7 +6,7 @@ import importlib
 import sys
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.machinery import EXTENSION_SUFFIXES
 from urllib.parse import quote, quote_plus
@@ -79,10 +79,10 @@ class Loaded:
 
 
 @contextmanager
-def loaded(program: Program) -> Iterator[Loaded]:
-    """What the program's code does within the block is watched."""
+def loaded(program: Program, company: Collection[str] = ()) -> Iterator[Loaded]:
+    """What the program's code does within the block is watched. Other programs go, unless `company` has their keys."""
     with _lock:
-        current = next((one for one in _loaded if one.can_serve(program)), None) or _load(program)
+        current = next((one for one in _loaded if one.can_serve(program)), None) or _load(program, company)
         current.users += 1
     try:
         with hooks.watching(current.watch):
@@ -92,10 +92,10 @@ def loaded(program: Program) -> Iterator[Loaded]:
             current.users -= 1
 
 
-def _load(program: Program) -> Loaded:
+def _load(program: Program, company: Collection[str]) -> Loaded:
     for earlier in _loaded.copy():
         earlier.forget_modules()
-        if not earlier.users:
+        if not earlier.users and (earlier.program.key == program.key or earlier.program.key not in company):
             earlier.unload()
             _loaded.remove(earlier)
     importlib.invalidate_caches()

@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from pretok_dagster.curation import minhash
-from pretok_dagster.curation.shingles import folded
+from pretok_dagster.attributes.likeness import minhash
+from pretok_dagster.attributes.likeness.shingles import folded
 from pretok_dagster.records.content import Words
 
 PARTS = np.dtype([("asked", "<u8"), ("prompt", "u1", minhash.BINS), ("replies", "u1", minhash.BINS)])

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from pretok_dagster.attributes.words import HAN_AND_KANA, THAI_AND_KIN, spaced
 from pretok_dagster.core.documents import counting_within, offsets_of
-from pretok_dagster.curation.words import HAN_AND_KANA, THAI_AND_KIN, spaced
 
 SHINGLE_WORDS = 5
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pretok_dagster.attributes.words import fold, is_word_edge, phrases_of, words_of
 from pretok_dagster.core.documents import counting_within
-from pretok_dagster.curation.words import fold, is_word_edge, phrases_of, words_of
 
 METHOD_VERSION = 2
 LONGEST_QUOTE = 300

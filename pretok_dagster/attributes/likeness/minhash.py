@@ -12,8 +12,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
+from pretok_dagster.attributes.likeness.shingles import SHINGLE_WORDS, folded, mixed, overlapping_pieces, shingles
 from pretok_dagster.core.documents import offsets_of
-from pretok_dagster.curation.shingles import SHINGLE_WORDS, folded, mixed, overlapping_pieces, shingles
 
 METHOD_VERSION = 2
 """In the keys of stored signatures. Raise it with any change to a text's signature, the folding included."""

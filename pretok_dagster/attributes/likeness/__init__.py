@@ -1,0 +1,1 @@
+"""MinHash signatures, by which near copies are found."""

@@ -1,0 +1,1 @@
+"""What a record shares with an eval."""

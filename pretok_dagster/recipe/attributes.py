@@ -1,0 +1,124 @@
+"""A source's `attributes`, and the `subsets` section."""
+
+from fractions import Fraction
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+
+from pretok_dagster.core.safe_text import quote
+from pretok_dagster.recipe.fields import Misfit, Section, Text, as_list, shorthand_for, suggest
+from pretok_dagster.recipe.formats import Format
+from pretok_dagster.recipe.sources.conditions import Condition, values_or
+
+CHARS = "chars"
+BUILT_IN_ATTRIBUTES = {CHARS: "fields"}
+"""For each, the module of `attributes/` whose `BUILT_INS` has its annotator."""
+
+_KEYS_OF = {"function": {"args", "batch", "workers"}, "files": {"by", "field", "format"}, "field": set()}
+"""The key that says where the values come from, and the others that go with it."""
+
+
+class Attribute(Section):
+    """A value for each record. It is computed once for each file, and stored beside the shards."""
+
+    function: Text | None = None
+    """A Python function of yours, written `score.py:function`, or a built-in one. Yours takes a list of records, after
+    the `transform`, and returns a list of values. A name alone stands for this key."""
+    args: dict[Text, Any] = Field({}, repr=False)
+    """Keyword arguments for `function`."""
+    batch: int = Field(256, gt=0)
+    """The most records that `function` gets in one call."""
+    workers: int | None = Field(None, gt=0)
+    """The most processes that load and run `function`, as for a model on a GPU. Default: all."""
+    files: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
+    """A side file that holds the values, or a folder or glob of them. It may be larger than memory."""
+    by: Text | None = None
+    """With `files`: the field that both a record and its row in the side file have, such as `url`."""
+    field: Text | None = None
+    """The field that holds the value: of the side file, or else of the record itself."""
+    format: Format | None = None
+    """That of the side file. Default: what its extension says."""
+
+    _shown_args: dict[str, Any] | None = PrivateAttr(None)
+
+    @property
+    def is_users(self) -> bool:
+        return bool(self.function) and self.function not in BUILT_IN_ATTRIBUTES
+
+    def settings(self, *without: str) -> dict[str, Any]:
+        """`args` is as it was typed, since a `${VARIABLE}` there may hold a secret."""
+        settings = super().settings(*without)
+        return settings | {"args": self._shown_args} if "args" in settings and self._shown_args else settings
+
+    @field_validator("function")
+    @classmethod
+    def _known_function(cls, written: str) -> str:
+        file, _, name = written.rpartition(":")
+        if written not in BUILT_IN_ATTRIBUTES and not (
+            file.endswith(".py") and name.isidentifier() and "://" not in file
+        ):
+            raise ValueError(
+                f"{quote(written)} is neither a function in a local file, such as score.py:score, nor built in. "
+                f"{suggest(written, BUILT_IN_ATTRIBUTES)} For a field of the record, write {{field: {written}}}"
+            )
+        return written
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if not (origin := next((key for key in _KEYS_OF if getattr(self, key)), None)):
+            raise Misfit(f"give one of {', '.join(f'`{key}`' for key in _KEYS_OF)}")
+        for key in sorted(self.model_fields_set - {origin, *_KEYS_OF[origin]}):
+            raise Misfit(f"it does not go with `{origin}`; remove it", key)
+        if self.files and not (self.by and self.field):
+            raise Misfit("a side file needs `by`, the field to join on, and `field`, the one with the values")
+        for key in sorted(self.model_fields_set & {"batch", "workers"}) if not self.is_users else ():
+            raise Misfit("it is only for a function of your own; remove it", key)
+        return self
+
+
+AnyAttribute = Annotated[Attribute, BeforeValidator(shorthand_for("function"), json_schema_input_type=str | Attribute)]
+Percent = Annotated[float, Field(ge=0, le=100)]
+
+
+class SubsetCondition(Condition):
+    """A value passes if it meets all the keys that are given."""
+
+    percentile: Annotated[list[Percent], Field(min_length=2, max_length=2)] | None = None
+    """`[LOW, HIGH]`: that range of the training records of the subset's `source`, ranked from the least value to the
+    greatest. `[90, 100]` is the top tenth."""
+
+    @field_validator("percentile")
+    @classmethod
+    def _rising(cls, bounds: list[float] | None) -> list[float] | None:
+        if bounds and bounds[0] >= bounds[1]:
+            raise ValueError("write the lower bound first, as in [90, 100] for the top tenth")
+        return bounds
+
+    def ranks(self, count: int) -> list[int]:
+        """Of `count` records: the first rank that it takes, and the first after those."""
+        return [int(count * Fraction(str(bound)) / 100) for bound in self.percentile or (0, 100)]
+
+
+SubsetWanted = Annotated[list[str | None] | SubsetCondition, values_or(SubsetCondition)]
+
+
+class Subset(Section):
+    """A named part of a source. It stands wherever a source does in a mixture."""
+
+    source: Text
+    """A source, or another subset."""
+    where: dict[Text, SubsetWanted] = {}
+    """As a source's `where`, but over attributes, any field of the record, and `chars`. It also has `percentile`."""
+    group_by: Text | None = None
+    """An attribute or a field whose values a mixture can address as `subset:value`. Default: that of `source`."""
+
+    @property
+    def attributes(self) -> list[str]:
+        """The attributes and fields that it names."""
+        return list(dict.fromkeys([*self.where, *filter(None, [self.group_by])]))
+
+    @model_validator(mode="after")
+    def _asks_something(self) -> Self:
+        if not self.attributes:
+            raise Misfit("give `where` or `group_by`")
+        return self
