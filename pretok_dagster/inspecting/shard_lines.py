@@ -45,13 +45,14 @@ class ShardLines:
             skip, end = self.document_lines(self.parts[at]).searchsorted([line, line + 1]).tolist()
             yield from islice(part_rows(self.store, self.source, self.use, self.parts[at], skip, number), end - skip)
 
-    def groups(self, line: int) -> Iterator[tuple[int, str | None]]:
-        """The number of each of its documents, from the file's first, and its value of `group_by`."""
-        for at in self._holding(line):
-            number = sum(part.ledger.documents.out for part in self.parts[:at])
-            index = read_index(self.store, self.use.key, self.parts[at])
-            skip, end = index["line"].to_numpy().searchsorted([line, line + 1]).tolist()
-            yield from enumerate(index["group"][skip:end].to_pylist(), number + skip)
+    def numbers(self, line: int) -> range:
+        """Those of its documents, from the file's first."""
+        edges = [
+            sum(part.ledger.documents.out for part in self.parts[:at]) + edge
+            for at in self._holding(line)
+            for edge in self.document_lines(self.parts[at]).searchsorted([line, line + 1]).tolist()
+        ]
+        return range(edges[0], edges[-1]) if edges else range(0)
 
     def drops(self, line: int) -> Iterator[dict[str, Any]]:
         for at in self._holding(line):

@@ -67,6 +67,22 @@ def test_records_on_one_line_keep_their_groups_and_text_stays_text(built):
     assert "\x1b" not in "".join(command(built, "trace", "line_mix", 0, "--text"))
 
 
+def test_subsets_and_the_groups_of_a_star_are_members(project):
+    records = [{"text": f"{n:02}", "score": n, "lang": "ab"[n % 2]} for n in range(40)]
+    project.source("web", records[:25], group_by="lang")
+    project.write("web/1.jsonl", records[25:])
+    project.recipe["subsets"] = {
+        name: {"source": "web", "where": {"score": wanted}}
+        for name, wanted in (("low", {"max": 9}), ("high", {"min": 20}))
+    }
+    project.mix(["low", "high:*"], layout="concat", sequence_len=9)
+    found = as_json(project, "mix", "--step", 0, "--batch-size", 10, "--text")
+    assert {one["text"][:2]: one["member"] for one in found["documents"]} == {
+        f"{n:02}": "low" if n < 10 else f"high:{'ab'[n % 2]}" for n in (*range(10), *range(20, 40))
+    }
+    assert {one["name"]: one["tokens"] for one in found["members"]} == {"low": 30, "high:a": 30, "high:b": 30}
+
+
 def test_a_line_or_a_row_has_its_steps(built):
     assert command(built, "trace", "mix", "web/0.jsonl:3", "--batch-size", 2) == [
         "web/0.jsonl:3  web  row 1 of train, step 0 (tokens 0-1 of its 6)",
