@@ -7,6 +7,7 @@ from pretok_dagster.cli.tables import table_lines
 from pretok_dagster.inspecting.figures import figures_of, losses_of, percent
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import MixtureManifest, SubsetManifest
+from pretok_dagster.store.records import changed_by_transform
 
 
 def print_summary(outputs: Mapping[str, Manifest]) -> None:
@@ -29,6 +30,15 @@ def print_summary(outputs: Mapping[str, Manifest]) -> None:
     if losses:
         console().print()
         _print_table(("Left out by", "As", ""), losses, "<<<")
+
+    changes = [
+        (name, transform, f"{count:,}", what)
+        for name, output in outputs.items()
+        for transform, what, count in changed_by_transform(output.ledger)
+    ]
+    if changes:
+        console().print()
+        _print_table(("Changed in", "By", "", ""), changes, "<<><")
 
     for name, output in outputs.items():
         if isinstance(output, MixtureManifest):

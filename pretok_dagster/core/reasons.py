@@ -37,6 +37,12 @@ DOCUMENTS_CUT, DOCUMENTS_TRUNCATED = "documents_cut", "documents_truncated"
 
 ABOVE_HEADER = _reason("above_header", "source", "The row stands above the header of a CSV or TSV file.", reserved=True)
 TAKE = _reason("take", "source", "The record comes after those that `take` asks for.", reserved=True)
+WARC_REQUEST = _reason("warc_request", "source", "The WARC record is the crawler's request.", reserved=True)
+WARC_METADATA = _reason("warc_metadata", "source", "The WARC record tells of the crawl or of a page.", reserved=True)
+WARC_REVISIT = _reason("warc_revisit", "source", "The WARC record only points to an earlier visit.", reserved=True)
+HTTP_REDIRECT = _reason("http_redirect", "source", "The server sent the crawler elsewhere.", reserved=True)
+HTTP_ERROR = _reason("http_error", "source", "The server answered with an error, such as 404.", reserved=True)
+NOT_HTML = _reason("not_html", "source", "The response is no web page, but such as an image.", reserved=True)
 TRANSFORM = _reason("transform", "source", "The source's `transform` gave nothing for the record.")
 BAD_ROW = _reason("bad_row", "source", "The record is faulty, and `on_bad_row` is `skip`.", reserved=True)
 WHERE = _reason("where", "source", "A field does not meet what `where` asks of it.")
@@ -73,6 +79,7 @@ TRUNCATED = _reason(
 REMAINDER = _reason("remainder", "mixture", "The tokens come after the last full row.", reserved=True)
 
 GIVEN_BY_TRANSFORM = "The source's `transform` gave this reason."
+NO_PAGE = (WARC_REQUEST, WARC_METADATA, WARC_REVISIT, HTTP_REDIRECT, HTTP_ERROR, NOT_HTML)
 RESERVED = tuple(name for name, reason in REASONS.items() if reason.is_reserved)
 
 

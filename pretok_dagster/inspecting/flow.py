@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from pretok_dagster.core.ledger import Account, Ledger
-from pretok_dagster.core.reasons import ABOVE_HEADER, BAD_ROW, REMAINDER, TAKE, UNSELECTED
+from pretok_dagster.core.reasons import ABOVE_HEADER, BAD_ROW, NO_PAGE, REMAINDER, TAKE, UNSELECTED
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.records import FAILED_CALLS, dropped_by_transform
 
@@ -45,7 +45,7 @@ def _transform_stages(ledger: Ledger) -> tuple[list[Stage], Account]:
     dropped[BAD_ROW] = ledger.notes[FAILED_CALLS]
     if not (dropped.total() or records.added.total()):
         return [], records
-    unseen = {reason: records.dropped[reason] for reason in (ABOVE_HEADER, TAKE)}
+    unseen = {reason: records.dropped[reason] for reason in (ABOVE_HEADER, TAKE, *NO_PAGE)}
     changes = [*((reason, -count) for reason, count in unseen.items()), ("split off", records.added.total())]
     ranked = sorted(dropped.items(), key=lambda item: (-item[1], item[0]))
     changes += [(reason, -count) for reason, count in ranked[:_MOST_REASONS]]

@@ -25,6 +25,7 @@ from pretok_dagster.store.output_manifests import (
     TokenizerManifest,
     branches_of,
 )
+from pretok_dagster.store.records import changed_by_transform
 from pretok_dagster.store.shards import ShardUse
 
 Metadata = dict[str, Any]
@@ -43,11 +44,12 @@ def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry 
     if isinstance(manifest, RecordsManifest):
         records = manifest.ledger.records
         metadata |= {
-            "transform": printable(", ".join(manifest.basis.options["transform"])),
+            "transform": printable(", ".join(manifest.basis.options.get("transform", ["none"]))),
             "records_read": records.taken_in,
             "split_off": records.added.total(),
             "dagster/row_count": records.out,
         }
+        metadata |= {f"{name}: {what}": count for name, what, count in changed_by_transform(manifest.ledger)}
     if isinstance(manifest, AttributeManifest):
         metadata |= {"dagster/row_count": manifest.ledger.records.out, "without_value": manifest.ledger.notes[NO_VALUE]}
     if isinstance(manifest, SubsetManifest):

@@ -33,7 +33,7 @@ FILES_TOKENIZED = "files_tokenized"
 _DESCRIPTIONS = {
     "tokenizer": "A tokenizer, as resolved and kept in the store.",
     "raw": "The files of `{subject}`, each with the hash of its content.",
-    "records": "The records of `{subject}` as its `transform` left them, kept so that it runs once for each.",
+    "records": "The records of `{subject}` as extraction and its `transform` left them, kept so that both run once.",
     "source": "The documents of `{subject}`: one for each record that was kept.",
     "attribute": "A value for each record of `{subject}`, computed once for each file.",
     "subset": "Which records of its source `{subject}` has.",
@@ -154,7 +154,7 @@ def _origins(step: Step, steps: dict[str, Step], column: str) -> list[dg.TableCo
     if step.kind in ("source", "eval"):
         source = step.recipe.source(step.subject)
         fields = [source.keep_fields[column]] if column in source.keep_fields else _fields_read(source.model_dump())
-        parent = steps[records_name(step.subject) if source.transform else raw_name(step.subject)]
+        parent = steps[records_name(step.subject) if step.recipe.has_records(step.subject) else raw_name(step.subject)]
         return [dg.TableColumnDep(asset_key(parent), field) for field in fields]
     parents = [steps[name] for name in step.needs if steps[name].kind == _PARENT_KINDS.get(step.kind)]
     # A column of pretok's own that no source has, such as the mask, follows from the ids.

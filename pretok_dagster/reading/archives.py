@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.safe_text import printable
-from pretok_dagster.reading.file_names import is_housekeeping
+from pretok_dagster.recipe.file_names import is_housekeeping
 
 _UNPACK = "Unpack it, and name the files that it holds in `files`."
 

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from types import ModuleType
 
+from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.reading.bundles import Bundle, for_each
 from pretok_dagster.reading.content import Content
 from pretok_dagster.reading.faults import NotText, blaming
@@ -13,7 +14,7 @@ from pretok_dagster.reading.formats.text import not_text
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import Block, ReadOptions, Record, RowRange
 from pretok_dagster.reading.stored_bytes import open_stored
-from pretok_dagster.recipe.formats import FILE_FORMATS
+from pretok_dagster.recipe.formats import FILE_FORMATS, WHOLE_FILE_FORMATS
 
 
 def read_blocks(file: RawFile, options: ReadOptions, takes: Callable[[int], bool] = lambda _: True) -> Iterator[Block]:
@@ -33,7 +34,7 @@ def read_blocks(file: RawFile, options: ReadOptions, takes: Callable[[int], bool
                 for number, block in _numbered(reader.read(content, options), takes):
                     yield block._replace(records=functools.partial(_records, file.name, block), number=number)
         except NotText as fault:
-            if file.format != "text":
+            if file.format not in WHOLE_FILE_FORMATS:
                 raise
             if takes(1):
                 yield Block([Record(1, file.size, not_text(fault.detail))].copy, 1.0)
@@ -41,7 +42,15 @@ def read_blocks(file: RawFile, options: ReadOptions, takes: Callable[[int], bool
 
 @functools.cache
 def _reader(file_format: str) -> ModuleType:
-    return importlib.import_module(f"pretok_dagster.reading.formats.{FILE_FORMATS[file_format].reader}")
+    try:
+        return importlib.import_module(f"pretok_dagster.reading.formats.{FILE_FORMATS[file_format].reader}")
+    except ModuleNotFoundError as error:
+        if not (extra := FILE_FORMATS[file_format].extra):
+            raise
+        raise RecipeError(
+            f"Reading {file_format.upper()} files needs {error.name}. Install the extra where pretok and its workers "
+            f"run: pip install 'pretok-dagster[{extra}]'"
+        ) from None
 
 
 def _stretches(bundle: Bundle, options: ReadOptions) -> Iterator[RowRange]:

@@ -15,8 +15,8 @@ import xxhash
 
 from pretok_dagster.core.keys import checksum
 from pretok_dagster.io.location import Location
-from pretok_dagster.reading.file_names import format_and_compression
 from pretok_dagster.reading.raw_file import RawFile
+from pretok_dagster.recipe.file_names import format_and_compression
 from pretok_dagster.store.places import Places, bundle_name
 
 SMALL_BYTES = 2**20
@@ -114,10 +114,10 @@ def for_each(function: Callable[[RawFile], T], files: Sequence[RawFile]) -> Iter
             yield from threads.map(function, files[first : first + _REQUESTS_AT_ONCE])
 
 
-def _home(file: RawFile) -> tuple[str, str] | None:
+def _home(file: RawFile) -> tuple[str, str, str] | None:
     """What the files of one bundle share, or None for a file that stays alone."""
     if file.path and file.size < SMALL_BYTES and file.signature and file.name.endswith(file.path):
-        return file.split, file.name.removesuffix(file.path)
+        return file.split, file.format, file.name.removesuffix(file.path)
     return None
 
 

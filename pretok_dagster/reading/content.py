@@ -13,9 +13,10 @@ from pretok_dagster.core.safe_text import public_url, quote
 from pretok_dagster.reading.archives import explain_archive
 from pretok_dagster.reading.decompression import MAGIC, decompressed
 from pretok_dagster.reading.faults import FETCH_AGAIN, BadFile, NotText
-from pretok_dagster.reading.file_names import format_and_compression
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.zeros import ZERO_RUN, refusing_zeros, zero_filled
+from pretok_dagster.recipe.file_names import format_and_compression
+from pretok_dagster.recipe.formats import WHOLE_FILE_FORMATS
 
 CHUNK_BYTES = 120 * 2**10
 """Small enough to stay in the processor's cache, and for the allocator to reuse its memory rather than map more."""
@@ -23,7 +24,7 @@ CHUNK_BYTES = 120 * 2**10
 WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head>|\?xml|!--)", re.IGNORECASE)
 _LFS_POINTER = b"version https://git-lfs"
 BINARY = "it is a binary file, not text."
-_NEVER_EMPTY = {"parquet": "Parquet", "arrow": "Arrow"}
+_NEVER_EMPTY = {"parquet": "Parquet", "arrow": "Arrow", "warc": "WARC", "wet": "WET"}
 _OTHER_CONTENT = {
     MAGIC["gzip"]: "gzip data. End its name in .gz",
     MAGIC["zstd"]: "zstd data. End its name in .zst",
@@ -116,7 +117,7 @@ class Content:
             raise NotText(explanation)
         if start.startswith(_LFS_POINTER):
             raise NotText(f"it is a Git LFS pointer, not data: it {begins(start)}. Run `git lfs pull`.")
-        if WEB_PAGE.match(start) and self.file.format != "text":
+        if WEB_PAGE.match(start) and self.file.format not in WHOLE_FILE_FORMATS:
             raise BadFile(f"it is a web page, not data: it {begins(start)}. {FETCH_AGAIN}")
 
 

@@ -1,6 +1,7 @@
 """A source's `files` or `hub` to the files that it reads."""
 
 import os
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,6 @@ from pretok_dagster.reading.archives import is_archive, refuse_archives
 from pretok_dagster.reading.bundles import bundled
 from pretok_dagster.reading.exclusions import Exclusions
 from pretok_dagster.reading.faults import NoFiles, blaming
-from pretok_dagster.reading.file_names import FORMATS, format_and_compression, is_spreadsheet
 from pretok_dagster.reading.hub import resolve_hub
 from pretok_dagster.reading.listing_checks import refuse_eval_files, refuse_mixed_splits, refuse_twins
 from pretok_dagster.reading.raw_file import RawFile
@@ -21,6 +21,8 @@ from pretok_dagster.reading.saved_datasets import SavedFolders, is_saved_dataset
 from pretok_dagster.reading.signatures import Status, signature_at
 from pretok_dagster.reading.split_names import Steps, usual_split
 from pretok_dagster.reading.walking import Found, walk
+from pretok_dagster.recipe.file_names import FORMATS, format_and_compression, is_spreadsheet
+from pretok_dagster.recipe.formats import WHOLE_FILE_FORMATS
 from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.recipe.sources.base import Hub
@@ -122,12 +124,14 @@ class _Lister:
         saved = SavedFolders(found)
         taken, passed, unsplit = [], [], []
         is_tree = self._source.format == "text"
+        unwanted = set() if self._source.format else _stand_ins(found)
         for file in found:
             address, own_split = file.location.name_from(self._folder), saved.split_of(file)
             name = entry.variables.hide(address)
             file_format = self._source.format or format_and_compression(address)[0]
             # In a source tree, an archive is one more binary file.
             is_data = file_format and saved.holds_data(file) and (is_tree or not is_archive(name))
+            is_data = is_data and file.location.url not in unwanted
             if file.status and (file.is_named or (is_data and (may_add_splits or own_split in (None, split)))):
                 if file.is_named:
                     refuse_archives(self._owner, [name])
@@ -186,7 +190,7 @@ class _Lister:
             split = usual_split(split)
         if not file_format:
             raise DataError(printable(f"{self._owner}: the format of {name} is unknown. {_how_to_read([name])}"))
-        compression, as_field = format_and_compression(name)[1], path if file_format == "text" else None
+        compression, as_field = format_and_compression(name)[1], path if file_format in WHOLE_FILE_FORMATS else None
         return RawFile(split, name, location, file_format, compression, *status[:3], path=as_field)
 
     def _take(self, file: RawFile, status: Status, is_named: bool = False) -> None:
@@ -203,6 +207,24 @@ class _Lister:
             if _links_to(location) < _links_to(known.location):
                 del files[key]
                 files[key] = file
+
+
+def _stand_ins(found: list[Found]) -> set[str]:
+    """The URLs of web pages that lie among other data files, and of WET files whose WARC file is there too."""
+    urls = (file.location.url for file in found if file.status)
+    formats = {url: named for url in urls if (named := format_and_compression(url)[0])}
+    has_other_data = any(named != "html" for named in formats.values())
+    crawls = {_crawl_name(url) for url, named in formats.items() if named == "warc"}
+    return {
+        url
+        for url, named in formats.items()
+        if (named == "html" and has_other_data) or (named == "wet" and _crawl_name(url) in crawls)
+    }
+
+
+def _crawl_name(url: str) -> str:
+    """Common Crawl has `warc/NAME.warc.gz` and `wet/NAME.warc.wet.gz`."""
+    return re.sub(r"/(warc|wet)(?=/[^/]*$)|\.(warc|wet)\b[^/]*$", "", url)
 
 
 def _path(steps: Sequence[str]) -> str:

@@ -40,7 +40,7 @@ def refuse_twins(owner: str, files: Sequence[RawFile], named: set[RawFile]) -> N
 
 def refuse_mixed_splits(owner: str, entry: str, split: str, files: Sequence[tuple[RawFile, Steps]]) -> None:
     """`files` are those of one folder or glob, each with its path below the folder."""
-    by_split = paths_by_split([steps for _, steps in files], all(file.format == "text" for file, _ in files))
+    by_split = paths_by_split([steps for _, steps in files], all(file.path for file, _ in files))
     if len(by_split) < 2:
         return
     file, steps = files[0]

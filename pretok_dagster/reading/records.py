@@ -36,6 +36,7 @@ class Block(NamedTuple):
     `done` is the share of the file that has been read, from 0 to 1. `weight` says how much work it is beside the
     file's other blocks, where the format knows that without parsing. `number` rises through the file, perhaps by
     more than one. A block that `is_above_header` has only a table's titles, as drops, which `take` does not count.
+    Where parsing is dear, `outline` has each record's line and size, so that counting them needs none.
     """
 
     records: Callable[[], Iterable[Record]]
@@ -43,6 +44,7 @@ class Block(NamedTuple):
     weight: int = 1
     number: int = 0
     is_above_header: bool = False
+    outline: list[tuple[int, int]] | None = None
 
 
 class RowRange(NamedTuple):

@@ -14,8 +14,8 @@ from fsspec.utils import glob_translate
 from pretok_dagster.io.location import HTTP_PROTOCOLS, Location
 from pretok_dagster.io.retries import is_transient, with_retries
 from pretok_dagster.reading.faults import BadFile
-from pretok_dagster.reading.file_names import format_and_compression, is_housekeeping
 from pretok_dagster.reading.signatures import Status, local_status, remote_status, stat
+from pretok_dagster.recipe.file_names import is_data, is_housekeeping
 
 _WILDCARD = re.compile(r"[*?\[]")
 _DEEPEST_INDEX = 20
@@ -137,7 +137,7 @@ def _stat_entry(entry: os.DirEntry[str]) -> os.stat_result | None:
         if not entry.is_symlink():
             if os.path.lexists(entry):
                 raise
-        elif format_and_compression(entry.name)[0] and not is_housekeeping(entry.name):
+        elif is_data(entry.name) and not is_housekeeping(entry.name):
             raise BadFile(f"{entry.path} is a link to nothing. Fetch its target, or remove it.") from None
         return None
 
@@ -190,7 +190,7 @@ def _walk_http(location: Location, excludes: Excludes) -> Iterator[Found]:
     while folders:
         below, elsewhere = with_retries(file_system.links)(folders.pop())
         for url in elsewhere:
-            if format_and_compression(name := urlsplit(url).path.rpartition("/")[2])[0]:
+            if is_data(name := urlsplit(url).path.rpartition("/")[2]):
                 yield Found(Location(url), None, [unquote(name)])
         for url in below:
             steps = unquote(url.removeprefix(root).partition("?")[0]).rstrip("/").split("/")

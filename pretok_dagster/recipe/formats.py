@@ -10,11 +10,13 @@ class FileFormat(NamedTuple):
     """`reader` is a module of `reading/formats`, whose `read` yields blocks or row ranges.
 
     Raise `revision` when the same bytes give other records, or are cut into other blocks. It enters shard keys.
+    `extra` is the one of pretok's that has the reader's libraries.
     """
 
     reader: str
     extensions: tuple[str, ...]
     revision: int = 1
+    extra: str | None = None
 
     @property
     def is_columnar(self) -> bool:
@@ -36,8 +38,17 @@ FILE_FORMATS = {
     "tsv": FileFormat("tsv", ("tsv",), revision=3),
     "text": FileFormat("text", ("txt",), revision=2),
     "lines": FileFormat("lines", ()),
+    "warc": FileFormat("warc", ("warc",), extra="web"),
+    "wet": FileFormat("warc", ("wet",), extra="web"),
+    "html": FileFormat("html", ("html", "htm"), extra="web"),
 }
 """A format with no extension is one that only Hub datasets have, so a recipe cannot name it."""
+
+WHOLE_FILE_FORMATS = ("text", "html")
+"""A file is one record, which has its `path`."""
+WEB_FORMATS = ("warc", "wet", "html")
+EXTRACTED_FORMATS = ("warc", "html")
+"""Their text is dear to make, so it is stored as a transform's results are."""
 
 EXPORT_FORMATS = {
     "hf": "hf:export",

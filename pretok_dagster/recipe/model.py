@@ -3,6 +3,7 @@
 import re
 import zoneinfo
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,8 +18,10 @@ from pretok_dagster.core.url_variables import UrlVariables
 from pretok_dagster.io.credentials import origin_of, unowned_credential
 from pretok_dagster.io.location import Location
 from pretok_dagster.recipe.attributes import CHARS, Attribute, Subset
+from pretok_dagster.recipe.crawls import holds_pages
 from pretok_dagster.recipe.family_rules import check_field_types, family_of_source, fitted_to_family
 from pretok_dagster.recipe.fields import Misfit, Name, Section, Text, as_list, folded, shorthand_for, suggest
+from pretok_dagster.recipe.formats import EXTRACTED_FORMATS
 from pretok_dagster.recipe.mixture_links import in_building_order, links_of, with_inherited_keys
 from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.sources.base import Source
@@ -144,6 +147,21 @@ class Recipe(Section):
     def source(self, name: str) -> Source:
         """The source, the eval or the side file of this name."""
         return self.sources.get(name) or self.evals.get(name) or self.side_files[name]
+
+    def has_records(self, name: str) -> bool:
+        """Whether a source's records are made once and stored: it has a `transform`, or its text is extracted."""
+        source = self.source(name)
+        if source.transform or source.format:
+            return bool(source.transform) or source.format in EXTRACTED_FORMATS
+        if name not in self._holds_pages:
+            entries = (entry for some in (source.files or {}).values() for entry in some)
+            self._holds_pages[name] = any(holds_pages(self.locate(entry)) for entry in entries)
+        return self._holds_pages[name]
+
+    @cached_property
+    def _holds_pages(self) -> dict[str, bool]:
+        """A folder is looked into once, so that the graph does not change under a run."""
+        return {}
 
     @property
     def side_files(self) -> dict[str, Source]:

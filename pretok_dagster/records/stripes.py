@@ -96,30 +96,37 @@ def first_records(blocks: Iterator[Block], limit: int) -> Iterator[Block]:
             yield block
             continue
         records = list(islice(block.records(), limit))
-        yield block._replace(records=records.copy)
+        yield block._replace(records=records.copy, outline=None)
         if not (limit := limit - len(records)):
             return
 
 
 def count_records(blocks: Iterable[Block]) -> int:
-    return sum(1 for block in blocks if not block.is_above_header for _ in block.records())
+    return sum(len(_outline(block)) for block in blocks if not block.is_above_header)
+
+
+def _outline(block: Block) -> list[tuple[int, int]]:
+    return block.outline or [(line, size) for line, size, _ in block.records()]
 
 
 def _dropping_after(blocks: Iterator[Block], take: int) -> Iterator[Block]:
     for block in blocks:
         if block.is_above_header:
             yield block
+        elif block.outline and len(block.outline) <= take:
+            take -= len(block.outline)
+            yield block
         elif take:
             records = list(block.records())
-            records[take:] = _not_taken(records[take:].copy)
+            records[take:] = _not_taken(Block(records[take:].copy, block.done))
             take = max(0, take - len(records))
-            yield block._replace(records=records.copy)
+            yield block._replace(records=records.copy, outline=None)
         else:
-            yield block._replace(records=partial(_not_taken, block.records))
+            yield block._replace(records=partial(_not_taken, block))
 
 
-def _not_taken(records: Callable[[], Iterable[Record]]) -> list[Record]:
-    return [Record(line, size, Dropped(TAKE)) for line, size, _ in records()]
+def _not_taken(block: Block) -> list[Record]:
+    return [Record(line, size, Dropped(TAKE)) for line, size in _outline(block)]
 
 
 class _FileTask(Protocol):

@@ -52,7 +52,7 @@ class AttributeStep(Step):
         self.attribute = attribute
         self.options: Attribute = recipe.attributes_of(source).get(attribute) or recipe.implied_attribute(attribute)
         self._side = side_name(source, attribute) if self.options.files else None
-        needs = [raw_name(source), *[records_name(source)] * bool(recipe.source(source).transform)]
+        needs = [raw_name(source), *[records_name(source)] * recipe.has_records(source)]
         needs += [raw_name(self._side)] if self._side else []
         super().__init__(recipe, source, attribute_name(source, attribute), needs)
 

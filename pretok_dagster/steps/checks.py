@@ -2,6 +2,7 @@
 
 from pretok_dagster.core.families import Family
 from pretok_dagster.core.ledger import Ledger
+from pretok_dagster.core.reasons import NO_PAGE, TAKE
 from pretok_dagster.core.tokenizer import Tokenizer
 from pretok_dagster.store.manifest import Check
 
@@ -34,6 +35,12 @@ def documents_remain(ledger: Ledger) -> Check:
 def ids_in_vocabulary(highest_id: int, tokenizer: Tokenizer) -> Check:
     message = f"The highest id is {highest_id:,}, in a vocabulary of {tokenizer.vocab_size:,}."
     return Check(name="ids_in_vocabulary", passed=highest_id < tokenizer.vocab_size, message=message)
+
+
+def records_judged(ledger: Ledger) -> int:
+    """The whole of which `max_dropped` is a share. Most of a crawl's records are no pages, and would thin it out."""
+    records = ledger.records
+    return records.taken_in + records.added.total() - sum(records.dropped[reason] for reason in (TAKE, *NO_PAGE))
 
 
 def dropped_share(dropped: int, total: int, most: float, why: str, advice: str) -> Check:

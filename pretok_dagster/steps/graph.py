@@ -57,4 +57,4 @@ def steps_of(recipe: Recipe, names: Sequence[str] = ()) -> dict[str, Step]:
 
 def _before_tokens(recipe: Recipe, source: str) -> list[Step]:
     raw = RawStep(recipe, source)
-    return [raw, RecordsStep(recipe, source)] if recipe.source(source).transform else [raw]
+    return [raw, RecordsStep(recipe, source)] if recipe.has_records(source) else [raw]

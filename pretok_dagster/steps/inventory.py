@@ -78,7 +78,7 @@ def cuts(workspace: Workspace, source: str) -> dict[Entry, int]:
 
 
 def transformer(workspace: Workspace, source: str) -> Transformer:
-    """Of a source that has a `transform`."""
+    """Of a source whose records are stored."""
     return workspace.once(
         f"transformer of {source}",
         lambda: Transformer(workspace, source, cuts(workspace, source), partial(open_raw, workspace, source)),
@@ -87,7 +87,7 @@ def transformer(workspace: Workspace, source: str) -> Transformer:
 
 def records_keys(workspace: Workspace, source: str, entries: Sequence[Entry]) -> list[str]:
     """Of all that decides each file's records. They hold no name, unless the recipe reads a file's `path`."""
-    transformed = workspace.recipe.source(source).transform and transformer(workspace, source).identities(entries)
+    transformed = transformer(workspace, source).identities(entries) if workspace.recipe.has_records(source) else []
     keys = []
     for at, entry in enumerate(entries):
         read: list[object] = [entry.content, entry.format, entry.compression, entry.limit, *reader_revisions(entry)]
@@ -101,7 +101,7 @@ def records_keys(workspace: Workspace, source: str, entries: Sequence[Entry]) ->
 
 def reopen(workspace: Workspace, source: str, entry: Entry) -> Stripe:
     """The records of a listed file as the source's kind gets them: after its transform, if it has one."""
-    if workspace.recipe.source(source).transform:
+    if workspace.recipe.has_records(source):
         return transformer(workspace, source).open(entry)
     return open_raw(workspace, source, entry)
 
@@ -185,7 +185,7 @@ def _reads_path(workspace: Workspace, source: str) -> bool:
     if not any(file.path for file in _listing(workspace, source).files):
         return False
     columns = ItemReader(workspace.recipe.source(source)).columns
-    return columns is None or "path" in columns
+    return columns is None or "path" in columns or workspace.recipe.has_records(source)
 
 
 def _entry(file: RawFile, content: str, with_path: bool = False, limit: int | None = None) -> Entry:

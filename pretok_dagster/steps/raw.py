@@ -4,6 +4,7 @@ from typing import Any
 
 from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.io.folder import Folder
+from pretok_dagster.recipe.formats import EXTRACTED_FORMATS
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.inventory import inventory
 from pretok_dagster.steps.step import Inputs, Step
@@ -58,6 +59,12 @@ class RawStep(Step):
         for remark, names in remarks.items():
             if names:
                 workspace.observer.warn(printable(f"{self}: {remark}: {some_of(names)}."))
+        extracted = next((file.format for file in listing.files if file.format in EXTRACTED_FORMATS), None)
+        if extracted and not self.recipe.has_records(self.subject):
+            workspace.observer.warn(
+                f"{self}: the recipe does not show that they hold web pages, so the text is extracted anew for each "
+                f"pass. To have it stored, end `files` in their extension, or set `format: {extracted}`."
+            )
         return super().ensure(workspace, inputs)
 
     def __str__(self) -> str:

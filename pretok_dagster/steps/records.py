@@ -1,4 +1,4 @@
-"""The step that runs a source's `transform` and publishes the list of what it made. It knows of no tokenizer."""
+"""The step that extracts a source's pages, runs its `transform`, and lists what that made. It knows of no tokenizer."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
-from pretok_dagster.core.reasons import BAD_ROW, TAKE
+from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.faults import Unreachable
@@ -106,7 +106,7 @@ class RecordsStep(Step):
 
     def _failed_share(self, ledger: Ledger, first: str = "") -> Check:
         most = self.options.max_dropped if isinstance(self.options, TrainingSource) else 0
-        total = ledger.records.taken_in + ledger.records.added.total() - ledger.records.dropped[TAKE]
+        total = checks.records_judged(ledger)
         advice = f"{first}\nMend the function or the data, or raise `max_dropped`."
         return checks.dropped_share(ledger.notes[FAILED_CALLS], total, most, f"`{BAD_ROW}` by the transform", advice)
 
@@ -116,7 +116,7 @@ class RecordsStep(Step):
         return printable(f"{open_raw(workspace, self.subject, entry).file.places.of(line)}: {detail}")
 
     def __str__(self) -> str:
-        return f"transform of {self.subject!r}"
+        return f"{'transform' if self.options.transform else 'extraction'} of {self.subject!r}"
 
 
 def ensure_records(workspace: Workspace, source: str, entries: list[Entry], retry: bool = False) -> None:

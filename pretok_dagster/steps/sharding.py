@@ -85,7 +85,7 @@ class Sharder:
         return f"{self.settings_key}/{records_keys(self.workspace, self.source, [entry])[0]}"
 
     def _transformed(self, entries: Sequence[Entry]) -> list[list[str | None]]:
-        if not self.workspace.recipe.source(self.source).transform:
+        if not self.workspace.recipe.has_records(self.source):
             return []
         return transformer(self.workspace, self.source).identities(entries)
 
@@ -102,7 +102,7 @@ class Sharder:
         """Builds the shards that are missing. A faulty file stops no other."""
         workspace, outcome = self.workspace, Sharded()
         untransformed = {}
-        if workspace.recipe.source(self.source).transform:
+        if workspace.recipe.has_records(self.source):
             untransformed = transformer(workspace, self.source).ensure(entries)
         existing = self.existing(entries)
         missing: dict[str, list[Entry]] = defaultdict(list)

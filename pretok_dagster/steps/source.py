@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
-from pretok_dagster.core.reasons import BAD_ROW, DOCUMENTS_CUT, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG, TAKE
+from pretok_dagster.core.reasons import BAD_ROW, DOCUMENTS_CUT, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG
 from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import source_columns
 from pretok_dagster.io.folder import Folder
@@ -66,7 +66,7 @@ class SourceStep(Step):
         super().__init__(recipe, source, name, needs=[under_tokenizer(TOKENIZER, tokenizer), raw_name(source)])
         self.tokenizer = tokenizer
         self.options = recipe.source(source)
-        if self.options.transform:
+        if self.recipe.has_records(self.subject):
             self.needs.append(records_name(source))
 
     def columns(self) -> dict[str, str]:
@@ -77,7 +77,7 @@ class SourceStep(Step):
         if "tokenized_with" in options:
             options["tokenized_with"] = self.recipe.shown(options["tokenized_with"])
         settings: dict[str, Any] = {"options": options, "ids": "judged"} if self._judges_ids else {"options": options}
-        if self.options.transform:
+        if self.recipe.has_records(self.subject):
             return {**settings, "transform": transform_of(workspace, self.subject).key}
         return settings
 
@@ -91,7 +91,7 @@ class SourceStep(Step):
         return super().basis(workspace, inputs).model_copy(update={"shards": sharder.key_of_all(entries)})
 
     def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
-        if self.options.transform:
+        if self.recipe.has_records(self.subject):
             ensure_records(workspace, self.subject, entries_of(inputs[raw_name(self.subject)]))
         return super().ensure(workspace, inputs)
 
@@ -176,8 +176,7 @@ class SourceStep(Step):
         advice = "".join(f"  {drop['file']}, line {drop['line']}: {_first_line(drop['reason'])}\n" for drop in first)
         most = self.options.max_dropped if isinstance(self.options, TrainingSource) else 0
         advice = printable(f"{advice}Mend the data, or raise `max_dropped`.")
-        total = ledger.records.taken_in + ledger.records.added.total() - ledger.records.dropped[TAKE]
-        total += ledger.documents.added.total()
+        total = checks.records_judged(ledger) + ledger.documents.added.total()
         check = checks.dropped_share(dropped, total, most, "bad or overlong", advice)
         if check.passed and isinstance(self.options, TrainingSource):
             return checks.too_much_unknown(ledger, most) or check

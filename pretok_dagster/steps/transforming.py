@@ -66,12 +66,15 @@ def program_key(workspace: Workspace, output: str, program: Program) -> str:
 @contextmanager
 def naming_the_transform(workspace: Workspace, source: str) -> Iterator[None]:
     """For a job that runs the user's functions, and whose tasks each have `files`."""
+    if not workspace.recipe.source(source).user_functions:
+        yield
+        return
     try:
         yield
     except RecipeError as error:
         raise RecipeError(f"The transform of {source!r}: {error}") from None
     except WorkerDied as death:
-        functions = " or ".join(workspace.recipe.source(source).transform)
+        functions = " or ".join(workspace.recipe.source(source).user_functions)
         files = some_of(sorted({file.name for task in death.tasks for file in task.files}))
         said = (
             f"The transform of {source!r}: {functions} ended its process on {files}, each time that it was tried. Look "
@@ -167,7 +170,8 @@ class Transformer:
         return key_of([*read, *reader_revisions(entry)])
 
     def _run(self, files: list[RecordsTask]) -> dict[str, DataError]:
-        workspace, label, faults, made = self._workspace, f"Transforming {self._source}", {}, {}
+        workspace, faults, made = self._workspace, {}, {}
+        label = f"{'Transforming' if self._transform.options.transform else 'Extracting'} {self._source}"
         reconciler = Reconciler(self._transform.program.project, bool(workspace.recipe.executor.dask))
         for task, results in run_in_stripes(workspace.executor, label, RecordsTask.run, files, isolated=True):
             reports = (report for one in results if isinstance(one, Transformed) for report in one.reports)

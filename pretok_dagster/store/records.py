@@ -5,6 +5,7 @@ No tokenizer, kind or filter enters these keys.
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -27,6 +28,10 @@ _DROPPED_BY_TRANSFORM = "dropped_by_transform:"
 """Before a reason, in the notes of a ledger: so many of those drops were the transform's."""
 _REMOVED_BY_TRANSFORM = "removed_by_transform:"
 """Before a field, in the notes of a ledger: the transform took it out of so many records."""
+_CHANGED_BY = "changed_by:"
+"""Before `TRANSFORM:WHAT`, in the notes of a ledger: a built-in transform changed so many of those."""
+_CHANGES = b"changes"
+"""The key under which a part's metadata has those counts."""
 _MOST_REMOVED_FIELDS = 200
 """Of a block. The names of fields may themselves be data."""
 
@@ -119,7 +124,7 @@ def write_records(folder: Folder, block: int, table: pa.Table, inputs: InputList
     """The name holds the checksum, so no attempt can spoil another's. It is forced to disk, being dear to make."""
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with folder.create("part", durable=True) as file:
-        with pa.ipc.new_file(file, RECORDS_SCHEMA, options=options) as writer:
+        with pa.ipc.new_file(file, table.schema, options=options) as writer:
             writer.write_table(table)
         file.rename(f"{block:06}-{file.stored.checksum}.arrow")
     inputs.save(folder, f"{file.stored.path}.json")
@@ -195,7 +200,21 @@ def ledger_of(part: pa.Table) -> Ledger:
     removed = Counter(name for chunk in part["removed"].chunks for name in chunk.flatten().to_pylist())
     for name, count in removed.most_common(_MOST_REMOVED_FIELDS):
         ledger.notes[_REMOVED_BY_TRANSFORM + name] = count
+    for name, count in json.loads((part.schema.metadata or {}).get(_CHANGES, "{}")).items():
+        ledger.notes[_CHANGED_BY + name] = count
     return ledger
+
+
+def with_changes(part: pa.Table, changes: Counter[str]) -> pa.Table:
+    """`changes` are by `TRANSFORM:WHAT`."""
+    return part.replace_schema_metadata({_CHANGES: json.dumps(changes, sort_keys=True)}) if changes else part
+
+
+def changed_by_transform(ledger: Ledger) -> list[tuple[str, str, int]]:
+    """Each built-in transform, what it changed, and how many of those."""
+    noted = ((*note.partition(":"), count) for note, count in _noted(ledger, _CHANGED_BY).items())
+    changes = [(name, what, count) for name, _, what, count in noted]
+    return sorted(changes, key=lambda change: (change[0], change[1] != "records", change[1]))
 
 
 def dropped_by_transform(ledger: Ledger) -> Counter[str]:

@@ -241,7 +241,7 @@ def is_dropped(recipe: Recipe, output: str) -> bool:
         ):
             return False
         if output == records_name(subject):
-            return not recipe.source(subject).transform
+            return not recipe.has_records(subject)
         return output not in (*tokenized_names(recipe, subject), raw_name(subject))
     return output not in tokenizer_names(recipe)
 

@@ -14,11 +14,11 @@ from pretok_dagster.core.errors import BadRow
 from pretok_dagster.io.location import Location
 from pretok_dagster.reading.blocks import read_blocks
 from pretok_dagster.reading.decompression import zstd
-from pretok_dagster.reading.file_names import format_and_compression
 from pretok_dagster.reading.listing import list_source
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import ReadOptions
 from pretok_dagster.reading.signatures import stat
+from pretok_dagster.recipe.file_names import format_and_compression
 from pretok_dagster.recipe.loading import load_recipe
 from pretok_dagster.recipe.lock import Lock
 

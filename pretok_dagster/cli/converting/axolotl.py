@@ -12,7 +12,7 @@ from pretok_dagster.cli.converting.settings import Settings
 from pretok_dagster.cli.converting.trainer_lines import axolotl_lines
 from pretok_dagster.cli.guessing.paths import name_for
 from pretok_dagster.core.families import FAMILY_COLUMNS
-from pretok_dagster.reading.file_names import format_and_compression
+from pretok_dagster.recipe.file_names import format_and_compression
 
 _FAMILIES = {
     "": "sequence",

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from pretok_dagster.cli.converting.settings import Settings
 from pretok_dagster.cli.guessing.url_secrets import without_secrets
-from pretok_dagster.reading.file_names import format_and_compression
 from pretok_dagster.reading.split_names import usual_split
+from pretok_dagster.recipe.file_names import format_and_compression
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _SPLIT = re.compile(r"(?P<name>[\w.-]+)(\[(0%?)?:(?P<end>[1-9]\d*%?)\])?")

@@ -11,7 +11,7 @@ from pretok_dagster.cli.guessing.mixtures import MIXTURE_NAMES, mixture_lines
 from pretok_dagster.cli.guessing.names import listed
 from pretok_dagster.cli.guessing.paths import Paths, name_for
 from pretok_dagster.cli.guessing.recipe_text import HEAD, block, comment, entry, flow
-from pretok_dagster.cli.guessing.source_trees import source_tree_at
+from pretok_dagster.cli.guessing.source_trees import SourceTree, documents_at
 from pretok_dagster.cli.guessing.trial import CHATML, Trial
 from pretok_dagster.cli.guessing.unknown import TRANSFORM_FILE
 from pretok_dagster.cli.guessing.url_secrets import MEANINGS, without_secrets
@@ -31,8 +31,7 @@ class Draft:
         self.found: list[str] = []
         self.warnings: list[str] = []
         self._recipe = recipe
-        tree = source_tree_at(given, recipe, tokenizer)
-        self._paths = tree or Paths(given, recipe)
+        self._paths = documents_at(given, recipe, tokenizer) or Paths(given, recipe)
         self._names: dict[Group, str] = {}
         self._file_keys: dict[Group, dict[str, Any]] = {}
         self._variables: set[str] = set()
@@ -43,7 +42,7 @@ class Draft:
             self._tokenizer = self._paths.as_written(self._loadable)
             # The tokenizer's own JSON and text files are no data.
             files = [file for file in files if os.path.dirname(file.location.url) != self._loadable] or files
-        groups = [tree.group()] if tree else group_files(files)
+        groups = [self._paths.group()] if isinstance(self._paths, SourceTree) else group_files(files)
         for group in groups:
             self._place(group, is_alone=len(groups) == 1)
         agree_on_types([group.guess for group in groups if group.guess])

@@ -4,11 +4,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from pretok_dagster.cli.guessing.crawls import guess_for_pages
 from pretok_dagster.cli.guessing.guess import Guess, UnknownShape
 from pretok_dagster.cli.guessing.record_samples import Sample, samples_of, survey_of, worth_reading
 from pretok_dagster.cli.guessing.shapes import recognise
 from pretok_dagster.cli.guessing.unknown import explained
 from pretok_dagster.reading.raw_file import RawFile
+from pretok_dagster.recipe.formats import WEB_FORMATS
 
 _ANY_TEXT = {"kind": "text", "text": "FIELD"}
 
@@ -37,9 +39,9 @@ class Group:
 
     @property
     def is_whole(self) -> bool:
-        """Whether every record was read. Each text file has the same one field."""
+        """Whether every record was read. Text files and pages always have the same fields."""
         read = {sample.file for sample in self.samples if sample.is_whole}
-        return all(file in read or file.format == "text" for file in self.files)
+        return all(file in read or file.format in ("text", *WEB_FORMATS) for file in self.files)
 
 
 def group_files(files: list[RawFile]) -> list[Group]:
@@ -95,6 +97,8 @@ def _group_of(samples: list[Sample], is_whole: bool) -> Group:
     if not read.fields:
         why = read.fault or f"{read.file.name}, line {read.kept[0][0].line}: {read.kept[0][0].fields}"
         return Group(UnknownShape(why, _ANY_TEXT), samples)
+    if read.file.format in WEB_FORMATS:
+        return Group(guess_for_pages(read.file.format), samples)
     survey = survey_of(samples, is_whole)
     try:
         return Group(recognise(survey), samples)

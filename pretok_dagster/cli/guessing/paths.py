@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from pretok_dagster.cli.guessing.recipe_text import flow
 from pretok_dagster.core.errors import DataError
@@ -103,7 +104,7 @@ class Paths:
     def _splits_by_name(self) -> dict[RawFile, str]:
         splits = {}
         for are_documents in (False, True):
-            files = [file for file in self.files if (file.format == "text") == are_documents]
+            files = [file for file in self.files if bool(file.path) == are_documents]
             urls = [file.location.url.partition("?")[0] for file in files]
             named = splits_named([url.removeprefix(self._root).strip("/").split("/") for url in urls], are_documents)
             for file, split in zip(files, named, strict=True):
@@ -129,12 +130,15 @@ class Paths:
 
     def _list_without_copies(self) -> list[RawFile]:
         try:
-            return self._list({"train": self._given})
+            return self._list_given()
         except TwinFiles as twins:
             self.copies = twins.copies
-            return self._list({"train": self._given})
+            return self._list_given()
 
-    def _list(self, files: list[str] | dict[str, str]) -> list[RawFile]:
+    def _list_given(self) -> list[RawFile]:
+        return self._list({"train": self._given})
+
+    def _list(self, files: list[str] | dict[str, Any]) -> list[RawFile]:
         keys = {"tokenizer": "none", "sources": {_NAME: {"kind": "text", "files": files, "exclude": self.copies}}}
         recipe = parse_recipe(flow(keys), self._recipe)
         return list_source(recipe, _NAME, Lock(recipe)).real_files

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
+from pretok_dagster.cli.guessing.crawls import PageFolder, is_mostly_pages
 from pretok_dagster.cli.guessing.grouping import Group
 from pretok_dagster.cli.guessing.guess import Guess
 from pretok_dagster.cli.guessing.paths import Paths
@@ -26,17 +27,17 @@ from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.io.location import Location
 from pretok_dagster.reading.blocks import read_blocks
 from pretok_dagster.reading.faults import BadFile
-from pretok_dagster.reading.file_names import COMPRESSIONS, format_and_compression
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import ReadOptions
 from pretok_dagster.reading.walking import Found, walk
+from pretok_dagster.recipe.file_names import COMPRESSIONS, format_and_compression, is_data
 
 _MANY = 10
 _LARGEST_BYTES = 2**20
 _FILES_TRIED = 10
 
 
-def source_tree_at(given: str, recipe: Path, tokenizer: str) -> "SourceTree | None":
+def documents_at(given: str, recipe: Path, tokenizer: str) -> "SourceTree | PageFolder | None":
     """None if the folder or glob is rather one of data files, with perhaps a script or two beside them."""
     location = Location.parse(given, Path.cwd(), {})
     if not location.is_local or os.path.isfile(location.url):
@@ -49,6 +50,9 @@ def source_tree_at(given: str, recipe: Path, tokenizer: str) -> "SourceTree | No
     store = f"{recipe.with_name('store')}/"
     outside = [file for file in found if not file.location.url.startswith(store)]
     code_in_store = [file for file in found if file.location.url.startswith(store) and is_code(file.steps[-1])]
+    files = [file for file in outside if file.status]
+    if files and is_mostly_pages(files):
+        return PageFolder(given, recipe, files)
     if not _is_mostly_code([file for file in (*outside, *code_in_store) if file.status]):
         return None
     if code_in_store:
@@ -70,7 +74,7 @@ def _is_mostly_code(files: list[Found]) -> bool:
         return [file.status.size for file in files if file.status and is_wanted(file.steps[-1])]
 
     code, prose = sizes(is_code), sizes(is_prose)
-    data = sizes(lambda name: format_and_compression(name)[0] and not is_project_file(name))
+    data = sizes(lambda name: is_data(name) and not is_project_file(name))
     if len(prose) >= _MANY or not data:
         code += prose
     return len(code) > len(data) and (len(code) >= _MANY or sum(code) > sum(data))

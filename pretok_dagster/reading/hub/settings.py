@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Mapping
 
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.reading.file_names import format_and_compression
+from pretok_dagster.recipe.file_names import format_and_compression
 from pretok_dagster.recipe.sources.base import Source
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}

@@ -33,6 +33,7 @@ from pretok_dagster.recipe.fields import (
     shorthand_for,
 )
 from pretok_dagster.recipe.formats import Format
+from pretok_dagster.recipe.sources.built_in_transforms import PARAMETERS, check_arguments
 from pretok_dagster.recipe.sources.conditions import Wanted
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -73,6 +74,15 @@ def _local_function(written: str) -> str:
     return written
 
 
+def _transform(written: str) -> str:
+    if written.isidentifier() and written not in PARAMETERS:
+        raise ValueError(
+            f"expected {', '.join(PARAMETERS)}, or a Python file and a function in it, such as clean.py:clean, "
+            f"not {quote(written)}"
+        )
+    return written if written in PARAMETERS else _local_function(written)
+
+
 def _field_or_false(written: Any) -> Any:
     if written is True or written == "" or isinstance(written, list | dict):
         raise ValueError("expected the name of a field, or false")
@@ -88,7 +98,7 @@ BoolOrAuto = Annotated[
 ]
 FieldOrFalse = Annotated[Text | Literal[False] | None, BeforeValidator(_field_or_false)]
 _RECORD_COUNT: TypeAdapter[int] = TypeAdapter(TokenCount, config=Section.model_config)
-Function = Annotated[str, AfterValidator(_local_function)]
+Function = Annotated[str, AfterValidator(_transform)]
 Paths = Annotated[list[Text], Field(min_length=1), BeforeValidator(as_list)]
 
 
@@ -126,15 +136,17 @@ class Source(Section):
     hub: Annotated[Hub | None, BeforeValidator(shorthand_for("dataset"), json_schema_input_type=str | Hub)] = None
     """A Hub dataset in place of `files`: its id, or a mapping with `dataset`."""
     format: Format | None = None
-    """`jsonl`, `json`, `parquet`, `arrow`, `csv`, `tsv` or `text`. Default: what each file's extension says."""
+    """`jsonl`, `json`, `parquet`, `arrow`, `csv`, `tsv`, `text`, `warc`, `wet` or `html`. Default: what each file's
+    extension says."""
     encoding: str = "utf-8-sig"
     """The text encoding of the files, such as `utf-16` or `cp1252`. The default is UTF-8, with or without a BOM."""
     delimiter: str | None = None
     """The character between the cells of a CSV or TSV file. Default: the comma, semicolon, tab or bar that the header
     has, or what a first line such as `sep=;` says."""
     transform: Annotated[list[Function], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
-    """A Python function of yours, written `clean.py:function`, or a list of those, which run in order. Each takes a
-    record as a dict, and returns a dict, a list of dicts, or `None` to drop it. All other keys see what it returns."""
+    """`c4_lines`, `mask_pii` or a Python function of yours, written `clean.py:function`; or a list of those, which run
+    in order. A function takes a record as a dict, and returns a dict, a list of dicts, or `None` to drop it. All other
+    keys see what it returns."""
     transform_args: dict[Text, Any] = Field({}, repr=False)
     """Keyword arguments for `transform`. Each function gets those that it has parameters for."""
     transform_files: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
@@ -167,6 +179,16 @@ class Source(Section):
     @property
     def skips_bad_rows(self) -> bool:
         return False
+
+    @property
+    def user_functions(self) -> list[str]:
+        """The part of `transform` that is not built in."""
+        return [name for name in self.transform if name not in PARAMETERS]
+
+    @property
+    def text_field(self) -> str | None:
+        """The field that holds all of a record's text, for a kind that has one."""
+        return None
 
     @model_validator(mode="wrap")
     @classmethod
@@ -214,8 +236,13 @@ class Source(Section):
             raise Misfit("give either `files` or `hub`, not both" if self.hub else "give either `files` or `hub`")
         if self.transform_args and not self.transform:
             raise Misfit("there is no `transform` to take them", "transform_args")
-        if self.transform_files and not self.transform:
+        if self.transform_files and not self.user_functions:
             raise Misfit("there is no `transform` to read them", "transform_files")
+        check_arguments(self.transform, self.transform_args)
+        if "c4_lines" in self.transform and not self.text_field:
+            raise Misfit("`c4_lines` edits pages, so it needs `kind: text`", "transform")
+        if "mask_pii" in self.transform and self.holds_ids:
+            raise Misfit("`mask_pii` edits text, and this source holds token ids", "transform")
         if any("://" in entry for entry in self.transform_files):
             raise Misfit("only local files can be listed; save a copy beside the recipe", "transform_files")
         for name in self.keep_fields:

@@ -56,6 +56,10 @@ class TextSource(Capped, WithEnds, LengthFiltered, TrainingSource):
     fim: Fim | None = None
     """Turns some texts into fill-in-the-middle examples: a mapping with `rate`, `prefix`, `suffix` and `middle`."""
 
+    @property
+    def text_field(self) -> str:
+        return self.text
+
     @model_validator(mode="after")
     def _check_fim(self) -> Self:
         if self.fim is None:

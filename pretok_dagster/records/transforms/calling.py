@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from pretok_dagster.core.errors import BadRow, Drop, Dropped, RecipeError
 from pretok_dagster.core.reasons import RESERVED, TRANSFORM
-from pretok_dagster.core.safe_text import quote
+from pretok_dagster.core.safe_text import printable, quote
 from pretok_dagster.reading.padding import without_padding
 from pretok_dagster.reading.records import Fields, Record
 from pretok_dagster.recipe.sources.base import Source
+from pretok_dagster.recipe.sources.built_in_transforms import PARAMETERS
+from pretok_dagster.records.transforms.built_in.fields import REVISION, BuiltIn
 from pretok_dagster.records.transforms.values import origin_of, removed_fields, to_json, with_lists
 from pretok_dagster.records.user_code.functions import UserFunction
 from pretok_dagster.records.user_code.program import Program
@@ -44,21 +47,20 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Transform:
-    """Of one source or eval. The program has the code of each of `options.transform`. Making one runs nothing."""
+    """Of one source or eval. The program has the code of `options.user_functions`. Making one runs nothing."""
 
     options: Source = field(repr=False)
     program: Program
 
     @classmethod
     def read(cls, options: Source, project: Project) -> Transform:
-        typed, reading = (
-            options.settings().get("transform_args"),
-            [options.encoding, options.delimiter, options.max_document_bytes],
-        )
-        return cls(
-            options,
-            Program.read(project, options.transform, options.transform_args, typed, options.transform_files, reading),
-        )
+        typed = options.settings().get("transform_args")
+        reading: list[object] = [options.encoding, options.delimiter, options.max_document_bytes]
+        functions, files = options.user_functions, options.transform_files
+        if functions != options.transform:
+            order = [name not in functions and name for name in options.transform]
+            reading.append([REVISION, order, options.text_field])
+        return cls(options, Program.read(project, functions, options.transform_args, typed, files, reading))
 
     @property
     def key(self) -> str:
@@ -71,15 +73,30 @@ class Caller:
 
     def __init__(self, options: Source, loaded: Loaded, reasons: set[str]) -> None:
         self._options = options
+        code = dict(zip(options.user_functions, loaded.program.code, strict=True))
         self._functions = [
-            UserFunction(loaded, name, code, options.transform_args, "transform_args")
-            for name, code in zip(options.transform, loaded.program.code, strict=True)
+            UserFunction(loaded, name, code[name], options.transform_args, "transform_args")
+            if name in code
+            else BuiltIn(name, options)
+            for name in options.transform
         ]
         loaded.note_top_level_done()
-        self._functions[0].require_all_arguments(self._functions[1:])
-        self._safe = self._functions[0].safe
+        own = [function for function in self._functions if isinstance(function, UserFunction)]
+        if own:
+            built_in = {key for name in options.transform for key in PARAMETERS.get(name, ())}
+            own[0].require_all_arguments(own[1:], taken_elsewhere=built_in)
+        self._safe: Callable[[str], str] = own[0].safe if own else printable
         self._reasons = reasons
         self._has_split = False
+
+    @property
+    def changes(self) -> Counter[str]:
+        """What the built-in transforms have changed so far, by `TRANSFORM:WHAT`."""
+        changes: Counter[str] = Counter()
+        for function in self._functions:
+            if isinstance(function, BuiltIn):
+                changes.update({f"{function.name}:{what}": count for what, count in function.changes.items()})
+        return changes
 
     def apply(self, record: Record, is_text_file: bool = False) -> Result:
         if isinstance(record.fields, Dropped):
@@ -97,7 +114,12 @@ class Caller:
         removed = removed_fields(before, [piece for piece in pieces if not isinstance(piece, Dropped)])
         return Result(outcomes, origin_of(before, is_text_file) if self._has_split else None, removed)
 
-    def _call(self, function: UserFunction, fields: Fields) -> list[Fields | Dropped]:
+    def _call(self, function: UserFunction | BuiltIn, fields: Fields) -> list[Fields | Dropped]:
+        if isinstance(function, BuiltIn):
+            try:
+                return [function.apply(fields)]
+            except BadRow as fault:
+                return [BadRow(self._safe(f"{function.name} cannot edit it: {fault}"))]
         try:
             result = function.call(fields)
             if isinstance(result, list | tuple | Iterator):
@@ -142,7 +164,7 @@ class Caller:
         return f"{TRANSFORM}:{reason}" if reason in RESERVED else reason
 
     def _stored(self, fields: Fields) -> Outcome:
-        name, most = self._functions[-1].name, self._options.max_document_bytes
+        name, most = self._functions[-1].name if self._functions else "reading", self._options.max_document_bytes
         try:
             data = to_json(fields)
         except BadRow as fault:

@@ -16,6 +16,7 @@ from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import Block
+from pretok_dagster.recipe.formats import WHOLE_FILE_FORMATS
 from pretok_dagster.records.bad_rows import bad_row_found, line_of_fault
 from pretok_dagster.records.stripes import Stripe, read_options
 from pretok_dagster.records.transforms.calling import Caller, FunctionFailed, Transform
@@ -34,6 +35,7 @@ from pretok_dagster.store.records import (
     inputs_of_part,
     ledger_of,
     records_folder,
+    with_changes,
     write_records,
 )
 
@@ -114,17 +116,19 @@ class RecordsTask:
 
     def _made(self, folder: Folder, block: Block, reasons: set[str]) -> _Block:
         with loaded(self.transform.program) as program:
-            rows = list(self._rows(Caller(self.transform.options, program, reasons), block))
+            caller = Caller(self.transform.options, program, reasons)
+            rows = list(self._rows(caller, block))
             report = program.watch.report()
         columns = list(zip(*rows, strict=True)) or [()] * len(RECORDS_SCHEMA)
         table = pa.table(dict(zip(RECORDS_SCHEMA.names, columns, strict=True)), RECORDS_SCHEMA)
+        table = with_changes(table, caller.changes)
         self.stripe.assert_unchanged()
         return _Block(write_records(folder, block.number, table, report.inputs), ledger_of(table), report)
 
     def _rows(self, caller: Caller, block: Block) -> Iterator[tuple[Any, ...]]:
         options = self.transform.options
         for record in block.records():
-            outcomes, origin, removed = caller.apply(record, self.stripe.file.format == "text")
+            outcomes, origin, removed = caller.apply(record, self.stripe.file.format in WHOLE_FILE_FORMATS)
             share, rest = divmod(record.size, len(outcomes))
             for number, outcome in enumerate(outcomes):
                 place = record.line, share + (number < rest), number > 0

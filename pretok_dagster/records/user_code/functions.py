@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -36,10 +36,10 @@ class UserFunction:
         self._taken = self._arguments_for(function)
         self.call: Callable[[Any], Any] = partial(function, **copy.deepcopy(self._taken))
 
-    def require_all_arguments(self, others: Sequence[UserFunction] = ()) -> None:
+    def require_all_arguments(self, others: Sequence[UserFunction] = (), taken_elsewhere: Collection[str] = ()) -> None:
         """Raises for one that neither this function nor any of `others` takes."""
         for name in self._offered:
-            if not any(name in function._taken for function in (self, *others)):
+            if name not in taken_elsewhere and not any(name in function._taken for function in (self, *others)):
                 names = ", ".join(function.name for function in (self, *others))
                 raise RecipeError(f"`{self._option}` has {quote(name)}, which is no parameter of {names}.")
 

@@ -23,6 +23,11 @@ def format_and_compression(name: str) -> tuple[str | None, str | None]:
     return FORMATS.get(extensions[-1]) if extensions else None, compression
 
 
+def is_data(name: str) -> bool:
+    """Web pages stand beside all sorts of things, and are data only where there is no other."""
+    return format_and_compression(name)[0] not in (None, "html")
+
+
 def is_housekeeping(name: str) -> bool:
     """Whether a file or folder of this name stands beside data without being any."""
     return name.startswith(".") or _NOT_DATA.fullmatch(name) is not None
