@@ -46,7 +46,7 @@ test-sweeps: .venv/.tools
 test-release: test-sweeps test-install test-trainers
 
 # CORPUS is a folder of .jsonl.zst files. SUITES chooses among those of benchmarks/run.py.
-benchmark: .venv/.product .venv-peers/.ready .venv-tokenizers/.ready $(if $(filter pairs all,$(SUITES)),.venv-trainers/.ready)
+benchmark: .venv/.product .venv-peers/.ready .venv-tokenizers/.ready $(if $(filter pairs stream all,$(SUITES)),.venv-trainers/.ready)
 	$(BIN)/python -m benchmarks.run --peers .venv-peers/bin/python --tokenizers .venv-tokenizers/bin/python \
 		--corpus $(CORPUS) $(SUITES)
 

@@ -1,9 +1,11 @@
 """Each suite prints one table."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 from math import ceil
 from pathlib import Path
@@ -289,6 +291,43 @@ def split_patterns(bench: Bench) -> None:
         row(style, built.cost, f"{built.cost.seconds / costs[0].seconds:.2f} times as long, on the {engines} engine")
 
 
+def stream(bench: Bench, documents: int = 40_000) -> None:
+    """Rows of 2,048 tokens, eight to a rank, with only `input_ids` and with the default columns."""
+    files = inputs.write_files(bench.scratch / "texts", inputs.texts(bench.corpus, 3000), 4, documents // 4)
+    every = {key: value for key, value in _CONCAT.items() if key != "columns"}
+    mixtures = {"ids": {**_CONCAT, "exports": ["mds"]}, "default": {**every, "exports": ["mds"]}}
+    recipe = load_recipe(replace(bench, repeats=1).build(files, mixtures=mixtures).recipe)
+
+    def read(way: str, folder: str, python: Path | str = sys.executable) -> Cost:
+        """Its seconds are those of the reading alone."""
+        cost = measure(python, Path(__file__).with_name("reading.py"), way, folder)
+        return replace(cost, seconds=json.loads(cost.stdout).get("seconds", 0))
+
+    for name in mixtures:
+        mixture, export = find_output(recipe, name), find_output(recipe, name, export="mds")
+        heading(f"Reading {mixture.tokens:,} tokens in the columns {', '.join(mixture.columns)}")
+        costs = {
+            "`stream`": bench.median(partial(read, "stream", mixture.path)),
+            "`batches`": bench.median(partial(read, "batches", mixture.path)),
+            "`StreamingDataset`": read("mosaic", export.path, _TRAINERS),
+        }
+        figures = {work: json.loads(cost.stdout) for work, cost in costs.items()}
+        if len({(one["tokens"], one["sum"]) for one in figures.values()}) != 1:
+            sys.exit("The readers gave different tokens.")
+        for work, its in figures.items():
+            by_clock, by_cpu = (its[key] / figures["`stream`"][key] for key in ("seconds", "cpu_seconds"))
+            ratio = f"; `stream` is {by_clock:.2f} times as fast, and {by_cpu:.2f} by processor time"
+            rate = f"{its['tokens'] / its['seconds'] / 1e6:.0f}M tokens a second"
+            row(work, costs[work], rate + ratio * (work != "`stream`"))
+        starts = json.loads((cost := read("starts", mixture.path)).stdout)
+        said = f"{starts['first'] * 1000:.0f} ms at the first step, {starts['last'] * 1000:.0f} ms at the last"
+        row("To the first batch", replace(cost, seconds=starts["first"]), said)
+        one = json.loads((cost := read("one_of_many", mixture.path)).stdout)
+        size, requests, seconds = (one[key] / one["steps"] for key in ("bytes", "requests", "seconds"))
+        said = f"for a step of 512 rows: {size / 1e6:.1f} MB, {requests:.1f} requests, {seconds * 1000:.0f} ms"
+        row("One of 64 ranks", cost, said)
+
+
 SUITES = {
     suite.__name__: suite
     for suite in (
@@ -307,5 +346,6 @@ SUITES = {
         chats,
         pairs,
         split_patterns,
+        stream,
     )
 }

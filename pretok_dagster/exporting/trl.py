@@ -116,7 +116,7 @@ class _Part:
                 raise _mixed_shapes(shape, self._shape(documents, at))
         names = _TEXT_COLUMNS[self.family]
         if shape.has_turns:
-            columns = {name: self._turns([record[name] for record in records]) for name in names}
+            columns = {name: turns_column([record[name] for record in records], self.has_plain_turns) for name in names}
             columns |= _template_inputs(records)
         else:
             columns = {name: pa.array([record[name] for record in records], pa.string()) for name in names}
@@ -129,9 +129,6 @@ class _Part:
         for name, written in self.field_types.items():
             columns[name] = kept_column(documents.details["kept"], pa.field(name, FIELD_TYPES[written]))
         return pa.table(columns)
-
-    def _turns(self, lists: list[Any]) -> pa.Array:
-        return pa.array(lists, _PLAIN_TURNS) if self.has_plain_turns else pa.array(map(_json, lists), pa.json_())
 
     def _shape(self, documents: Documents, at: int) -> _Shape:
         [details] = documents.details.slice(at, 1).to_pylist()
@@ -148,12 +145,16 @@ def _are_plain(family: Family, bucket: Bucket) -> bool:
     """Whether the bucket's records have turns, and each turn is a role and a text."""
     records = (json.loads(record.as_py()) for record in bucket.load()[0].details[RECORD])
     return all(
-        _has_turns(record) and all(_is_plain(turn) for name in _TEXT_COLUMNS[family] for turn in record[name])
+        _has_turns(record) and all(is_plain(turn) for name in _TEXT_COLUMNS[family] for turn in record[name])
         for record in records
     )
 
 
-def _is_plain(turn: dict[str, Any]) -> bool:
+def turns_column(lists: list[Any], are_plain: bool) -> pa.Array:
+    return pa.array(lists, _PLAIN_TURNS) if are_plain else pa.array(map(_json, lists), pa.json_())
+
+
+def is_plain(turn: dict[str, Any]) -> bool:
     return turn.keys() == {"role", "content"} and isinstance(turn["content"], str)
 
 

@@ -64,9 +64,15 @@ def open_output(
 
 def _found_by_name(written: RecipeLike, name: str, version: str | None) -> tuple[Folder, list[str]]:
     """The version's folder, and why it is out of date. Recipes need more packages than folders, so these load late."""
-    from pretok_dagster.loading.lookup import describe_out_of_date, find_output, out_of_date
-    from pretok_dagster.recipe.loading import as_recipe
-    from pretok_dagster.store.versions import folder_of, store_of
+    try:
+        from pretok_dagster.loading.lookup import describe_out_of_date, find_output, out_of_date
+        from pretok_dagster.recipe.loading import as_recipe
+        from pretok_dagster.store.versions import folder_of, store_of
+    except ModuleNotFoundError as error:
+        raise PretokError(
+            f"Reading a recipe needs all of pretok, and `{error.name}` is missing. With only the reader installed, "
+            f"give `open_output` the folder that `pretok path {name}` prints."
+        ) from None
 
     recipe = as_recipe(written)
     manifest = find_output(recipe, name, version)

@@ -15,6 +15,7 @@ EXPORT_FAMILIES: dict[str, tuple[Family, ...]] = {
     "hf": ("sequence", "preference", "feedback", "prompt"),
     "trl": ("preference", "feedback", "prompt"),
     "llamafactory": ("sequence", "preference", "feedback"),
+    "verl": ("prompt",),
 }
 """What each export can hold. One that is not listed holds only sequences."""
 
@@ -73,7 +74,7 @@ def _one_family(sources: Mapping[str, Source]) -> Family:
 
 
 def _check_types_agree(mixture: Mixture, sources: Mapping[str, Source], family: Family) -> None:
-    """The `trl` export has every kept field, whatever `columns` says."""
+    """The `trl` and `verl` exports have every kept field, whatever `columns` says."""
     seen: dict[str, tuple[str, str]] = {}
     for name, source in sources.items():
         for field in source.keep_fields:

@@ -60,6 +60,7 @@ EXPORT_FORMATS = {
     "nanotron": "nanotron:Nanotron.export",
     "olmo": "olmo:Olmo.export",
     "trl": "trl:export",
+    "verl": "verl:export",
 }
 """Each one's module in `exporting`, and the function there that takes a `Job`."""
 

@@ -144,8 +144,8 @@ class Mixture(Section):
     exports: Annotated[
         list[ExportFormat], BeforeValidator(as_list, json_schema_input_type=ExportFormat | list[ExportFormat])
     ] = []
-    """Trainer formats to write beside the Parquet: any of `hf`, `trl`, `llamafactory`, `megatron`, `megatron_bridge`,
-    `nanotron`, `olmo`, `llmc` and `mds`."""
+    """Trainer formats to write beside the Parquet: any of `hf`, `trl`, `verl`, `llamafactory`, `megatron`,
+    `megatron_bridge`, `nanotron`, `olmo`, `llmc` and `mds`."""
 
     _roots: dict[str, str] = PrivateAttr({})
     """For each subset of the recipe, the source that it is part of."""

@@ -25,6 +25,7 @@ from pretok_dagster import open_output
 
 output = open_output(sys.argv[1])
 print(output[1], len(list(output)), len(list(output.batches(2))), next(iter(output.stream(2)))["input_ids"].tolist())
+open_output("pretok.yaml", "mix")
 """
 
 
@@ -45,3 +46,4 @@ def test_a_folder_opens_with_no_other(project):
     command = [sys.executable, "-c", _PROGRAM, project.manifest.path, "pretok_dagster", *READER]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.stdout == "{'input_ids': [98, 257]} 3 2 [[97, 257], [98, 257]]\n", result.stderr
+    assert "give `open_output` the folder that `pretok path mix` prints" in result.stderr

@@ -17,6 +17,7 @@ from pretok_dagster.inspecting.tracing import trace_line
 from pretok_dagster.loading.lookup import find_output
 from pretok_dagster.steps.planning import plan
 from pretok_dagster.steps.workspace import Workspace, store_of
+from tests.inspecting.helpers import report
 from tests.mixing.test_phases import numbered, texts
 from tests.project import TINY, Heard, Project, rows_of
 
@@ -108,6 +109,12 @@ def test_the_lock_holds_the_documents_of_those_rows(project, main):
     main["sequence_len"] = 18
     with pytest.raises(DataError, match="Which version"):
         branch(project, 2)
+
+
+@pytest.mark.slow
+def test_the_report_tells_of_the_branch(project, main):
+    version = branch(project, 3)["main"].version[:8]
+    assert f"saw only the first 3 rows of main@{version}, which began 5 documents" in report(project)
 
 
 def test_more_rows_than_there_are(project, main):

@@ -2,7 +2,7 @@
 .PHONY: test-trainers
 QUIETLY := install --quiet --disable-pip-version-check
 
-test-trainers: .venv-trainers/.ready .venv-datasets3/.ready .venv-llamafactory/.ready .venv-axolotl/.ready
+test-trainers: .venv-trainers/.ready .venv-datasets3/.ready .venv-llamafactory/.ready .venv-axolotl/.ready .venv-verl/.ready
 	.venv-trainers/bin/pytest -m trainers tests/trainers
 
 # torch goes first and alone, so that no other package chooses its build. The CPU build is enough.
@@ -30,4 +30,10 @@ test-trainers: .venv-trainers/.ready .venv-datasets3/.ready .venv-llamafactory/.
 	$(PYTHON) -m venv .venv-axolotl
 	.venv-axolotl/bin/pip $(QUIETLY) $$(grep '^torch==' tests/trainers/requirements.txt)
 	.venv-axolotl/bin/pip $(QUIETLY) --no-deps --ignore-requires-python --requirement $<
+	touch $@
+
+.venv-verl/.ready: tests/trainers/verl.txt
+	$(PYTHON) -m venv .venv-verl
+	.venv-verl/bin/pip $(QUIETLY) $$(grep '^torch==' tests/trainers/requirements.txt)
+	.venv-verl/bin/pip $(QUIETLY) --no-deps --requirement $<
 	touch $@
