@@ -53,7 +53,7 @@ class Content:
             # zstd may begin with a skippable frame.
             if start[6:] and not start.startswith(MAGIC[file.compression]) and start[1:4] != b"\x2a\x4d\x18":
                 raise NotText(f"it is named as {file.compression} data, but {begins(start)}. Correct its extension.")
-            self._stream = decompressed(stored, file.compression)
+            self._stream = decompressed(stored, file.compression, is_warc=file.format in ("warc", "wet"))
         self.head = self._stream.read(CHUNK_BYTES)
         if not self.head and file.format in _NEVER_EMPTY:
             raise _no_bytes(_NEVER_EMPTY[file.format])

@@ -39,6 +39,8 @@ def test_c4_lines_drops_each_sort_of_line_and_counts_it():
         ("请联系ada@a.cn谢谢", "请联系email@example.com谢谢"),
         ("Ask 8.8.8.8. Or http://93.184.216.34:80/", "Ask 192.0.2.1. Or http://192.0.2.1:80/"),
         ("[2606:4700:4700::1111]:53 2a00:1450::8", "[2001:db8::1]:53 2001:db8::1"),
+        ("6.2.1.1. Updates\nSee Section 6.2.1.1, or version 4.0.1.2.", None),
+        ("8.8.8.8 - - GET\nv1.2.3.4 8.8.4.4", "192.0.2.1 - - GET\nv1.2.3.4 192.0.2.1"),
         ("10.0.0.1 127.0.0.1 192.168.1.1 224.0.0.1 255.255.255.0 ::1 fe80::1 2001:db8::2", None),
         ("v1.2.3.4 1.3.6.1.4.1 999.1.1.1 1.2.3.4567 2024:12:30 react@18.2.0 @ada.dev a@b email@example.com", None),
     ],
@@ -49,6 +51,7 @@ def test_mask_pii(text, expected):
     assert changes.total() == sum((expected or "").count(mask) for mask in ("email@", "192.0.2.1", "2001:db8"))
 
 
+@pytest.mark.slow
 def test_they_run_in_order_among_a_users_functions_and_share_the_arguments(project):
     (project.folder / "own.py").write_text(
         "def sign(record, name):\n    return {'page': {'body': record['page']['body'] + ' ' + name}}\n"

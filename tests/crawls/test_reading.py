@@ -92,6 +92,16 @@ def test_each_sort_of_record(read_bytes, record, expected):
     assert list(map(outcome, read_bytes(record))) == [expected]
 
 
+@pytest.mark.parametrize("pack", [bytes, zstd.compress])
+def test_a_zstd_file_may_begin_with_its_dictionary(read_bytes, pack):
+    records = list(crawl_of((f"{URL}{number}", PAGE) for number in range(50)))
+    dictionary = zstd.train_dict(records, 2000)
+    stored = pack(dictionary.dict_content)
+    data = b"\x5d\x2a\x4d\x18" + len(stored).to_bytes(4, "little") + stored
+    data += b"".join(zstd.compress(record, zstd_dict=dictionary) for record in records)
+    assert list(map(outcome, read_bytes(data, "a.warc.zst"))).count(TEXT) == 50
+
+
 RUSSIAN = "Гавань открывается с первым приливом и закрывается, когда последняя лодка возвращается домой."
 
 

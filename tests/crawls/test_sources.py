@@ -140,7 +140,7 @@ def test_a_crawl_goes_through_every_stage_of_a_build_in_dagster(project):
         "attributes": {"number": "own.py:number"},
     }
     project.recipe["subsets"] = {"early": {"source": "web", "where": {"number": {"max": 19}}}}
-    project.mixture("main", ["early"], dedup="exact", validation=4)
+    project.mixture("main", ["early"], dedup="exact", validation=0.3)
     project.mixture("later", ["web"], dedup="exact", after="main")
     assert "web" in project.run("plan").stdout
     run = project.run("build")

@@ -16,6 +16,7 @@ from pretok_dagster.reading.faults import TwinFiles
 from pretok_dagster.reading.listing import list_source
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.split_names import splits_named
+from pretok_dagster.recipe.formats import EXTRACTED_FORMATS
 from pretok_dagster.recipe.loading import parse_recipe
 from pretok_dagster.recipe.lock import Lock
 
@@ -80,6 +81,9 @@ class Paths:
         wide = [self._given]
         if self._is_folder and len(by_folder) > _MANY_FOLDERS:
             wide.append(f"{self._root}/**/*{_extension([file.name for file in files])}")
+        if self._is_folder and files[0].format in EXTRACTED_FORMATS and not files[0].location.is_local:
+            # Only the extension tells a recipe that a remote folder has text to extract and store.
+            wide.insert(0, f"{self._root}/**/*{_extension([file.name for file in files])}")
         entries: list[str] = []
         covered: set[str] = set()
         for folder, names in by_folder.items():

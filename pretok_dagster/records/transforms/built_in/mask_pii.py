@@ -13,6 +13,12 @@ from typing import NamedTuple
 _LETTER = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f"
 """Not all of Unicode's: in a script without spaces, the words around an address would go with it."""
 _LONGEST_START = 256
+_NUMBERING = re.compile(
+    r"^[0-9]{1,2}(?:\.[0-9]{1,2}){3}\.[^\S\n]\w|(?:\bv|\bversion\s|\bsection\s|§\s?)[0-9]{1,3}(?:\.[0-9]{1,3}){3}",
+    re.IGNORECASE | re.MULTILINE,
+)
+"""Headings, sections and versions. In manuals, most rows of four numbers are these."""
+_CONTEXT = 10
 
 
 def _is_public(address: str) -> bool:
@@ -44,8 +50,7 @@ _KINDS = (
     _Kind(
         "IP addresses",
         re.compile(r"\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}(?!\.?[0-9])"),
-        # Neither part of a longer row of numbers, nor a version such as v1.2.3.4.
-        re.compile(r"[0-9]{1,3}(?![0-9]|\.[0-9]|[vV]\b)"),
+        re.compile(r"[0-9]{1,3}(?![0-9]|\.[0-9])"),
         _is_public,
         "192.0.2.1",
     ),
@@ -59,6 +64,12 @@ _KINDS = (
 )
 
 
+def _is_numbering(text: str, address: str, end: int) -> bool:
+    start = end - len(address)
+    around = _NUMBERING.finditer(text, max(0, start - _CONTEXT), end + _CONTEXT)
+    return any(found.start() <= start and end <= found.end() for found in around)
+
+
 def mask_pii(text: str, changes: Counter[str]) -> str:
     for kind in _KINDS:
         pieces, done, position = [], 0, 0
@@ -66,7 +77,7 @@ def mask_pii(text: str, changes: Counter[str]) -> str:
             mark = rest.start()
             start = kind.start.match(text[max(done, mark - _LONGEST_START) : mark][::-1])
             address = text[mark - start.end() : rest.end()] if start else ""
-            if address != kind.mask and kind.is_private_data(address):
+            if address != kind.mask and kind.is_private_data(address) and not _is_numbering(text, address, rest.end()):
                 pieces += text[done : rest.end() - len(address)], kind.mask
                 done = position = rest.end()
                 changes[kind.name] += 1
