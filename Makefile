@@ -39,7 +39,8 @@ test-install: .venv/.tools
 	$(PYTEST) -m install
 
 # Every stock chat template, all the public data, and a thousand files on S3. Needs weed on PATH.
-test-sweeps: .venv/.tools
+# The checks against datatrove need Debian's package debian-handbook.
+test-sweeps: .venv/.tools .venv-peers/.ready
 	$(PYTEST) -m sweep --numprocesses auto
 
 # What CI leaves out. Run it before a release, and after a change to what it covers.

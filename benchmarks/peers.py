@@ -37,6 +37,16 @@ def datatrove_signatures(_tokenizer, out, files):
     LocalPipelineExecutor(pipeline, tasks=len(files), workers=CORES, logging_dir=str(out / "logs")).run()
 
 
+def datatrove_filters(_tokenizer, out, files):
+    """In one pipeline, so a filter sees only what the earlier ones have kept. It writes nothing."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove_rules import RULES
+
+    pipeline = [JsonlReader(str(files[0].parent)), *(rule for rules in RULES.values() for rule in rules)]
+    LocalPipelineExecutor(pipeline, tasks=len(files), workers=CORES, logging_dir=str(out / "logs")).run()
+
+
 def datasets_map(tokenizer, out, files):
     import datasets
     import zstandard

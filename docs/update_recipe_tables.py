@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from pretok_dagster.recipe import attributes, mixtures, model
+from pretok_dagster.recipe import attributes, mixtures, model, thresholds
 from pretok_dagster.recipe.sources import base, chat, conditions, pairs, pretokenized, prompted, text, turns
 
 PAGE = Path(__file__).with_name("recipe.md")
@@ -31,6 +31,7 @@ TABLES: dict[str, tuple[type[BaseModel], type[BaseModel] | None]] = {
     "feedback": (prompted.FeedbackSource, prompted.PromptedSource),
     "pretokenized": (pretokenized.TokenSource, base.TrainingSource),
     "attribute": (attributes.Attribute, None),
+    **{name: (section, None) for name, section in thresholds.THRESHOLDS.items()},
     "subset": (attributes.Subset, None),
     "percentile": (attributes.SubsetCondition, conditions.Condition),
     "eval": (pairs.Eval, base.Source),

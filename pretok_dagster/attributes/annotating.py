@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -58,10 +58,11 @@ class Annotating:
             return
         hashes = np.frombuffer(b"".join(self._reader.identity(record).hash() for record in records), "<u8")
         keys = {"line": pa.array([record.line for record in records], pa.int64()), "content": hashes[::2].copy()}
+        shared: dict[type, Any] = {}
         for job, made in zip(self._jobs, self.results, strict=True):
             if made.fault:
                 continue
-            batch = Batch(self._reader, records, self._places, made.ledger.notes, made.reports, self._programs)
+            batch = Batch(self._reader, records, self._places, made.ledger.notes, made.reports, self._programs, shared)
             try:
                 columns = job.annotator.annotate(batch)
             except (DataError, RecipeError) as fault:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
@@ -27,7 +28,8 @@ class Batch:
     """Some consecutive records of one file, which the source's kind and filters have accepted.
 
     An annotator counts what is worth knowing in `notes`. One that runs the user's code adds what that has read to
-    `reports`. `company` has the keys of the other programs of this pass, which must stay loaded.
+    `reports`. `company` has the keys of the other programs of this pass, which must stay loaded. In `shared`, an
+    annotator leaves work that others can use on the same records.
     """
 
     reader: ItemReader
@@ -36,6 +38,7 @@ class Batch:
     notes: Counter[str] = field(default_factory=Counter)
     reports: list[Report] = field(default_factory=list)
     company: Sequence[str] = ()
+    shared: dict[type, Any] = field(default_factory=dict)
 
     def texts(self) -> list[str]:
         """Each record's own text. The turns of a chat stand on lines of their own."""

@@ -9,12 +9,18 @@ from pretok_dagster.core.safe_text import quote
 from pretok_dagster.recipe.fields import Misfit, Section, Text, as_list, shorthand_for, suggest
 from pretok_dagster.recipe.formats import Format
 from pretok_dagster.recipe.sources.conditions import Condition, values_or
+from pretok_dagster.recipe.thresholds import THRESHOLDS, check_thresholds
 
 CHARS = "chars"
-BUILT_IN_ATTRIBUTES = {CHARS: "fields"}
+BUILT_IN_ATTRIBUTES = {CHARS: "fields", "language": "language", **dict.fromkeys(THRESHOLDS, "rules.annotators")}
 """For each, the module of `attributes/` whose `BUILT_INS` has its annotator."""
 
-_KEYS_OF = {"function": {"args", "batch", "workers"}, "files": {"by", "field", "format"}, "field": set()}
+_KEYS_OF = {
+    "function": {"args", "batch", "workers"},
+    "fasttext": {"label", "workers"},
+    "files": {"by", "field", "format"},
+    "field": set(),
+}
 """The key that says where the values come from, and the others that go with it."""
 
 
@@ -22,14 +28,21 @@ class Attribute(Section):
     """A value for each record. It is computed once for each file, and stored beside the shards."""
 
     function: Text | None = None
-    """A Python function of yours, written `score.py:function`, or a built-in one. Yours takes a list of records, after
-    the `transform`, and returns a list of values. A name alone stands for this key."""
+    """A Python function of yours, written `score.py:function`, or a built-in one: `language`, `gopher`, `c4`,
+    `fineweb` or `chars`. Yours takes a list of records, after the `transform`, and returns a list of values. A name
+    alone stands for this key."""
     args: dict[Text, Any] = Field({}, repr=False)
-    """Keyword arguments for `function`."""
+    """Keyword arguments for `function`. Those of `gopher`, `c4` and `fineweb` are their thresholds."""
     batch: int = Field(256, gt=0)
     """The most records that `function` gets in one call."""
     workers: int | None = Field(None, gt=0)
-    """The most processes that load and run `function`, as for a model on a GPU. Default: all."""
+    """The most processes that load and run `function` or `fasttext`, as for a large model or one on a GPU. Default:
+    all."""
+    fasttext: Text | None = None
+    """The local file of a fastText classifier. Each worker loads it once."""
+    label: Text | None = None
+    """With `fasttext`: the label whose probability is the value, such as `__label__hq`. Without it, the value is the
+    likeliest label."""
     files: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
     """A side file that holds the values, or a folder or glob of them. It may be larger than memory."""
     by: Text | None = None
@@ -42,8 +55,12 @@ class Attribute(Section):
     _shown_args: dict[str, Any] | None = PrivateAttr(None)
 
     @property
+    def is_built_in(self) -> bool:
+        return self.function in BUILT_IN_ATTRIBUTES
+
+    @property
     def is_users(self) -> bool:
-        return bool(self.function) and self.function not in BUILT_IN_ATTRIBUTES
+        return bool(self.function) and not self.is_built_in
 
     def settings(self, *without: str) -> dict[str, Any]:
         """`args` is as it was typed, since a `${VARIABLE}` there may hold a secret."""
@@ -71,8 +88,12 @@ class Attribute(Section):
             raise Misfit(f"it does not go with `{origin}`; remove it", key)
         if self.files and not (self.by and self.field):
             raise Misfit("a side file needs `by`, the field to join on, and `field`, the one with the values")
-        for key in sorted(self.model_fields_set & {"batch", "workers"}) if not self.is_users else ():
+        for key in sorted(self.model_fields_set & {"batch", "workers"}) if self.is_built_in else ():
             raise Misfit("it is only for a function of your own; remove it", key)
+        if self.is_built_in:
+            check_thresholds(str(self.function), self.args)
+        if "://" in (self.fasttext or ""):
+            raise Misfit("download the model, and give the path of that file", "fasttext")
         return self
 
 

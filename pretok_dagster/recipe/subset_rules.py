@@ -34,8 +34,9 @@ def _check_names(recipe: Recipe) -> None:
     }
     for source in recipe.sources:
         for name, attribute in recipe.attributes_of(source).items():
-            if recipe.sources[source].holds_ids and attribute.function and not attribute.is_users:
-                raise Misfit(f"`{attribute.function}` reads text, and {source!r} has token ids", "sources", source)
+            if recipe.sources[source].holds_ids and (attribute.is_built_in or attribute.fasttext):
+                reader = attribute.function or "fasttext"
+                raise Misfit(f"`{reader}` reads text, and {source!r} has token ids", "sources", source)
             described = f"{quote(name)} of {source!r}"
             claims = [(assets, attribute_name(source, name).replace(".", "_"))]
             for taken, output in [*claims, (listings, side_name(source, name))] if attribute.files else claims:

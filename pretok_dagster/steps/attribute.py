@@ -5,16 +5,18 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from pretok_dagster.attributes.annotating import NO_VALUE
 from pretok_dagster.attributes.annotator import Annotator, Batch
+from pretok_dagster.attributes.classifier import Classifier
 from pretok_dagster.attributes.fields import FIELD_FOUND, Field
 from pretok_dagster.attributes.functions import Function
 from pretok_dagster.attributes.side_files import FileToJoin, join
-from pretok_dagster.core.errors import BadRow, DataError, RecipeError, StoreError
+from pretok_dagster.core.errors import BadRow, DataError, StoreError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import attribute_name, side_name
@@ -145,15 +147,14 @@ class AttributeStep(Step):
             listed = inventory(workspace, self._side).files
             contents = [[one.content, one.format, one.compression, *reader_revisions(one)] for one in listed]
             return _Joined(key_of([options.by, options.field, contents]), (str(options.by),))
+        if options.fasttext:
+            return Classifier.of(Path(self.recipe.locate(options.fasttext).url), options.label, options.workers)
         if not options.function:
             return Field(str(options.field))
         if program := self.program(workspace):
             return Function(options, program)
         built_in = import_module(f"pretok_dagster.attributes.{BUILT_IN_ATTRIBUTES[options.function]}").BUILT_INS
-        try:
-            return built_in[options.function](**options.args)
-        except TypeError as error:
-            raise RecipeError(f"`args` does not fit `{options.function}`: {error}.") from None
+        return built_in[options.function](**options.args)
 
     def _join(self, workspace: Workspace, side: str, files: list[File]) -> None:
         cache, keys, store = self._cache(workspace), self._keys(workspace).stored(files), workspace.store

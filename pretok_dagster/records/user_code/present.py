@@ -51,12 +51,12 @@ class Present:
         """Anew, at a path or at the name of a variable or a module."""
         try:
             if isinstance(subject, Path):
-                return _file_state(subject) if kind == FILE else json.dumps(self.project.names_in(subject))
+                return file_state(subject) if kind == FILE else json.dumps(self.project.names_in(subject))
             if kind == VARIABLE:
                 value = self._variables.get(subject)
                 return None if value is None else hashlib.sha256(os.fsencode(f"{subject}={value}")).hexdigest()
             found = find_import(subject, self.search_path)
-            return versions_of(found) if isinstance(found, list) else _file_state(found) if found else None
+            return versions_of(found) if isinstance(found, list) else file_state(found) if found else None
         except (OSError, ValueError):
             return None
 
@@ -87,7 +87,7 @@ class Present:
         )
 
 
-def _file_state(path: Path) -> str:
+def file_state(path: Path) -> str:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         return "no regular file"
