@@ -1,4 +1,9 @@
-"""Whether the fast engine may serve a tokenizer: only if it matches the reference on texts chosen to trip it."""
+"""Whether the fast engine may serve a tokenizer: only if it matches the reference on texts chosen to trip it.
+
+Unigram and WordPiece have no fast engine, as none gave the same ids for T5, XLM-R and BERT on the benchmark corpus.
+`fastokens` 0.3.5 loads none of them. `tokenizers` 1.0.1 differs on T5, and does not install beside `transformers`.
+kitoken 0.11.1 differs on all three. tokie 0.1.4 differs on T5 and BERT, and fails the probes for XLM-R.
+"""
 
 from __future__ import annotations
 
