@@ -13,6 +13,7 @@ from tests.model.exports import parquet_rows
 from tests.model.figures import check_report, check_trace
 from tests.model.selection import check_rows, check_selection, fates, fitted, remainder
 from tests.model.sources import SPLITS, eval_items, eval_rows, ids_in, read_source
+from tests.model.subsets import Parts
 
 
 def manifest_of(output):
@@ -34,6 +35,7 @@ class Model:
     def __init__(self, folder, recipe, tokenizer, versions):
         self.folder, self.recipe, self.tokenizer = folder, recipe, tokenizer
         self.sources = {name: read_source(folder, name, one, tokenizer) for name, one in recipe["sources"].items()}
+        self.parts = Parts(folder, recipe, self.sources)
         self.path = folder / "pretok.yaml"
         self.mixtures, self.versions = {}, versions
 
@@ -53,28 +55,39 @@ class Model:
 
     def observe(self, name, output):
         """The mixture, with the build's seeded choices."""
-        options = self.recipe["mixtures"][name]
-        earlier = {}
-        for link in options.get("after", []):
-            phase = self.phase(link)
-            earlier |= {one.name: one for one in [*phase.earlier, phase]}
-            options = {key: phase.options[key] for key in ("dedup", "decontaminate") if key in phase.options} | options
-        evals = [self.recipe["evals"][one] for one in options.get("decontaminate") or []]
-        texts = [text for one in evals for item in eval_items(self.folder, one) for text in item]
-        documents = [one for source in options["sources"] for one in self.sources[source].documents]
-        mixture = self.mixtures[name] = Mixture(name, options, documents, list(earlier.values()), texts)
-
+        mixture = self.mixtures[name] = self.mixture(name)
+        documents = mixture.documents
         folder, curated = Path(output.path), f"{name}.curated"
         version = manifest_of(output)["inputs"].get(curated)
         listed = arrow_rows(folder.parents[1] / curated / version / "drop-lists") if version else []
         verdicts = {documents[row["document"]]: row["reason"] for row in listed}
-        mixture.verdicts = {one: verdicts.get(one, one.record.split) for one in documents}
+        for one in documents:
+            is_of_another_group = mixture.outsiders.get(one.record) == "unselected"
+            mixture.verdicts[one] = verdicts.get(one, "unselected" if is_of_another_group else one.record.split)
         for split in SPLITS:
             selected = arrow_rows(folder / "selected-documents" / split)
             mixture.order[split] = [documents[row["document"]] for row in selected]
         mixture.slices = arrow_rows(folder / "provenance-by-document")
         self.versions[f"{name}@{output.version}"] = mixture
         return mixture
+
+    def mixture(self, name):
+        options, earlier = self.recipe["mixtures"][name], {}
+        for phase in map(self.phase, options.get("after", [])):
+            earlier |= {one.name: one for one in [*phase.earlier, phase]}
+            options = {key: phase.options[key] for key in ("dedup", "decontaminate") if key in phase.options} | options
+        evals = [self.recipe["evals"][one] for one in options.get("decontaminate", [])]
+        texts = [text for one in evals for item in eval_items(self.folder, one) for text in item]
+
+        parts = [entry.partition(":")[0] for entry in options["sources"]]
+        sources = list(dict.fromkeys(self.parts.source_of[part] for part in parts))
+        documents = [one for source in sources for one in self.sources[source].documents]
+        members = list(self.parts.members(options["sources"]))
+        outsiders = {
+            record: "unselected" if any(record in self.parts.values[part] for part in parts) else "subset"
+            for record in {one.record for one in documents}.difference(*(records for *_, records in members))
+        }
+        return Mixture(name, options, sources, documents, members, outsiders, list(earlier.values()), texts)
 
     def phase(self, link):
         """What one entry of `after` says that the model has seen."""
@@ -115,7 +128,7 @@ def check_source(source, manifest):
     dropped = Counter(reason for *_, reason in source.dropped_documents)
     examples = len(source.documents) + dropped.total() - records
     assert ledger["documents"] == account(records, len(source.documents), {"examples": examples}, dropped), name
-    cut_off = sum(one.uncut_tokens - one.tokens for one in source.documents)
+    cut_off = sum(one.uncut.tokens - one.tokens for one in source.documents)
     padding = sum(one.fields.get("attention_mask", []).count(0) for one in source.records)
     dropped = Counter(ledger["tokens"]["dropped"])
     assert (dropped["max_document_tokens"], dropped["padding"]) == (cut_off, padding), name
@@ -144,7 +157,7 @@ def mixture_ledger(mixture):
         dropped, first_uses = Counter(), 0
         for document, fate in fates(mixture).items():
             if fate in (*SPLITS, "unselected"):
-                kept = size(fitted(document, options))
+                kept = size(document if document.record in mixture.outsiders else fitted(document, options))
                 dropped["truncated"] += size(document) - kept
                 dropped["unselected"] += kept * (fate == "unselected")
                 first_uses += kept * (fate != "unselected")

@@ -19,8 +19,13 @@ class Mixture:
     name: str
     options: dict
     """With what it inherits from earlier phases."""
+    sources: list
     documents: list
     """Those of its sources, in the recipe's order."""
+    members: list
+    """Each one's name, its entry under `sources`, and its records."""
+    outsiders: dict
+    """Why each record that is in no member is left out."""
     earlier: list
     """All the phases before it."""
     eval_texts: list
@@ -31,14 +36,10 @@ class Mixture:
     slices: list = field(default_factory=list)
     """From the build: which tokens of which document each row has."""
 
-    @property
-    def sources(self):
-        return list(self.options["sources"])
-
     @cached_property
     def records(self):
-        """The verdict on each record, in the recipe's order."""
-        return {one.record: verdict for one, verdict in self.verdicts.items()}
+        """The verdict on each record of its members, in the recipe's order."""
+        return {one.record: verdict for one, verdict in self.verdicts.items() if one.record not in self.outsiders}
 
     def on(self, *sides):
         return [one for one, verdict in self.records.items() if verdict in sides]
@@ -103,15 +104,13 @@ def must_share_a_side(one, other, is_near):
 
 
 def are_one_across_phases(one, other):
-    """A pair and a chat are known by their words, and the kinds that follow fine-tuning by their prompt."""
+    """A pair and a chat are known by their words, and the kinds that follow fine-tuning by all that the user said."""
     if "pretokenized" in (one.kind, other.kind):
         return False
-    is_the_same_exchange = one.prompt and (one.frame, one.prompt, one.replies) == (
-        other.frame,
-        other.prompt,
-        other.replies,
-    )
-    return is_the_same_exchange or share_a_prompt(one, other)
+    if one.prompt and (one.frame, one.prompt, one.replies) == (other.frame, other.prompt, other.replies):
+        return True
+    has_later_turns = any(record.kind == "chat" and record.replies[1:] for record in (one, other))
+    return share_a_prompt(one, other) and not has_later_turns
 
 
 def may_share_a_side(one, other, is_near):
@@ -135,7 +134,7 @@ def has_its_cause(mixture, record, verdict):
     options, everyone = mixture.options, list(mixture.records)
     held_earlier = [one for phase in mixture.earlier for one in phase.maybe_held]
     trained_earlier = [one for phase in mixture.earlier for one in phase.trained]
-    has_held_files = any(one.source == record.source and one.split != "train" for one in everyone)
+    own_splits = {one.record.split for one in mixture.documents if one.record.source == record.source}
 
     def goes_first(other):
         """Held-out files go first, then what `validation` holds out, then the recipe's order."""
@@ -151,7 +150,7 @@ def has_its_cause(mixture, record, verdict):
             return record.split == "train"
         case "validation":
             is_by_share = options.get("validation") or is_tied_to(held_earlier)
-            return record.split == "validation" or (is_by_share and not has_held_files)
+            return record.split == "validation" or (is_by_share and "validation" not in own_splits)
         case "contaminated":
             return is_contaminated(record, mixture.eval_texts)
         case "duplicate":
@@ -171,7 +170,8 @@ def has_its_cause(mixture, record, verdict):
 
 def check_curation(mixture):
     for document, verdict in mixture.verdicts.items():
-        assert verdict == mixture.records[document.record], f"{mixture.name}: the documents of {document.record} part"
+        expected = mixture.outsiders.get(document.record) or mixture.records[document.record]
+        assert verdict == expected, f"{mixture.name}: {document} is {verdict}"
     for record, verdict in mixture.records.items():
         assert has_its_cause(mixture, record, verdict), f"{mixture.name}: no cause for {verdict} of {record}"
 

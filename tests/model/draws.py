@@ -1,144 +1,31 @@
 """Small projects, and edits of them, for hypothesis to draw.
 
 A project is plain data: its `recipe`, its `files` and its `variables`. hypothesis draws the recipe, and a seed for the
-records. Every source takes its records from one stock of topics, which plants copies within and across kinds.
+records.
 """
 
 from copy import deepcopy
-from random import Random
 
 from hypothesis import assume
 from hypothesis import strategies as st
 
 from tests.model.exports import WITHOUT_MASK
-from tests.model.sources import PROMPTED, UNTRAINED
-from tests.project import EOS
+from tests.model.inputs import SCORING, TEMPLATE, TRANSFORMS, Writer
+from tests.model.sources import PROMPTED
 
 KINDS = ("text", "text", "text", "prompt_completion", "chat", "chat", "pretokenized", *PROMPTED, "preference")
-TRANSFORMS = """\
-import os
-from pathlib import Path
-
-from pretok_dagster import Drop
-
-
-def edit(record, field):
-    return {**record, field: record[field] + " edited1"}
-
-
-def drop(record):
-    if record["score"] == 1:
-        raise Drop("low")
-    return None if record["score"] == 9 else record
-
-
-def split(record, field):
-    words = record[field].split()
-    halves = [words[: len(words) // 2], words[len(words) // 2 :]] if len(words) > 30 else [words]
-    return [{**record, field: " ".join(half)} for half in halves]
-
-
-def by_file(record):
-    return None if str(record["score"]) in (Path(__file__).parent / "blocked.txt").read_text() else record
-
-
-def by_variable(record):
-    return None if str(record["score"]) in os.environ["BLOCKED_SCORES"] else record
-"""
-TEMPLATE = (
-    "{% for m in messages %}<|start|>{{ m.role }}:{{ m.content }}{{ m.function_calls | default('') }}<|end|>"
-    "{% endfor %}{% if add_generation_prompt %}<|start|>assistant:{% endif %}"
-)
-
-
-class Writer:
-    """Makes up records. Two topics have no five words in common, and a near copy differs in case or by one word."""
-
-    def __init__(self, seed):
-        self.random = Random(seed)
-        self.frame = self.words(90)
-        self.quiz = [{"prompt": self.words(count), "completion": self.words(2)} for count in (10, 15)]
-        self.topics = []
-
-    def words(self, count):
-        return " ".join("".join(self.random.choices("bcdfghklnprstvwz", k=3)) for _ in range(count))
-
-    def topic(self):
-        """A prompt and two replies: new, or a copy, a near copy or another answer of an earlier one."""
-        random = self.random
-        topic = {"prompt": self.words(6) + "?\n", "reply": self.words(random.choice([2, 6, 44, 44, 50]))}
-        topic |= {
-            "worse": self.words(3),
-            "score": random.randrange(10),
-            "lang": random.choice(["en", "en", "en", "de"]),
-        }
-        if random.random() < 0.15:
-            topic["reply"] = random.choice(["good", "bad"])
-        if self.topics and random.random() < 0.45:
-            old = random.choice(self.topics)
-            replies = [old["reply"], old["reply"], old["reply"].upper(), topic["reply"]]
-            if len(old["reply"].split()) > 40:
-                replies += [old["reply"] + " too"] * 2
-            return {**old, "reply": random.choice(replies)}
-        if random.random() < 0.12:
-            question = random.choice(self.quiz)["prompt"].split()
-            topic["reply"] += " " + " ".join(question[random.choice([0, 0, 2, 3]) :]).title()
-        self.topics.append(topic)
-        return topic
-
-    def record(self, shape):
-        topic, kind, random = self.topic(), shape["kind"], self.random
-        prompt, reply = (self.frame + "\n") * (shape["frame"] == "instruction") + topic["prompt"], topic["reply"]
-        if kind == "text":
-            fields = {"text": prompt + reply if random.random() > 0.03 else ""}
-        elif kind == "pretokenized":
-            fields = self.token_row(prompt, reply, shape["mask"])
-        elif kind == "chat" and shape["has_turns"]:
-            fields = {"messages": self.turns(prompt, reply, topic["worse"])}
-        elif kind == "preference":
-            fields = {
-                "prompt": prompt,
-                "chosen": reply,
-                "rejected": topic["worse"] if random.random() > 0.03 else reply,
-            }
-        elif kind == "prompt":
-            fields = {"prompt": prompt, "repo": random.choice(["one", "two"])}
-        else:
-            fields = {"prompt": prompt, "completion": reply}
-        if kind == "feedback":
-            fields["label"] = random.random() < 0.7
-        if shape["frame"] == "system":
-            fields["system"] = self.frame
-        return {**fields, "score": topic["score"], "lang": topic["lang"]}
-
-    def turns(self, prompt, reply, worse):
-        texts = [prompt, reply, "Sure?\n", worse][: 4 if worse < "k" else 2]
-        turns = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
-        if self.random.random() < 0.3:
-            turns[-1]["function_calls"] = f" call({self.random.randrange(2)})"
-        return turns
-
-    def token_row(self, prompt, reply, mask):
-        ids, padding = [*(prompt + reply).encode(), EOS], self.random.choice([0, 1, 5])
-        trained = [int(at >= len(prompt)) for at in range(len(ids))]
-        labels = [id_ if on else UNTRAINED for id_, on in zip(ids, trained, strict=True)]
-        row = {"input_ids": (ids, EOS), "attention_mask": ([1] * len(ids), 0)}
-        row |= {"labels": {"labels": (labels, UNTRAINED)}, "mask": {"completion_mask": (trained, 0)}, None: {}}[mask]
-        is_left = self.random.random() < 0.3
-        return {name: [pad] * padding + row if is_left else row + [pad] * padding for name, (row, pad) in row.items()}
-
-    def records(self, shape, count):
-        return [self.record(shape) for _ in range(count)]
 
 
 class Drawing:
-    """One project while it is drawn. A new key of the recipe is a line in `source` or `mixture`."""
+    """One project while it is drawn. A new key of the recipe is a line in one of its methods."""
 
     def __init__(self, draw, seed):
         self.draw, self.writer, self.shapes = draw, Writer(seed), {}
         self.recipe = {"tokenizer": {"name": "bytes", "chat_template": "chat.jinja"}}
-        self.recipe |= {"sources": {}, "evals": {}, "mixtures": {}}
+        self.recipe |= {"sources": {}, "subsets": {}, "evals": {}, "mixtures": {}}
         self.files = {"chat.jinja": TEMPLATE, "clean.py": TRANSFORMS, "blocked.txt": "3"}
+        self.files |= {"score.py": SCORING}
+        self.entries, self.mixed = {}, set()
         self.variables = {"BLOCKED_SCORES": "4"}
 
     def one_of(self, *choices):
@@ -159,6 +46,7 @@ class Drawing:
         kind = self.one_of(*KINDS, *[one["kind"] for one in sources.values()] * 5)
         options = {"kind": kind, "files": f"{name}/train", "max_dropped": 1}
         shape = self.shapes[name] = {"kind": kind, "has_turns": False, "frame": None, "mask": None}
+        shape["has_subsets"] = self.chance(30)
         if kind in ("text", "prompt_completion"):
             options |= self.sometimes(15, bos=[True, False], eos=[False])
         if kind == "prompt_completion":
@@ -187,11 +75,39 @@ class Drawing:
             options |= self.transform(shape)
 
         for number, count in enumerate(self.one_of([12], [8, 6], [7, 1, 6])):
+            count *= 1 + shape["has_subsets"]
             self.files[f"{name}/train/{number}.jsonl"] = self.writer.records(shape, count)
         if self.chance(20):
             options["files"] = {"train": f"{name}/train", "validation": f"{name}/validation"}
             self.files[f"{name}/validation/0.jsonl"] = self.writer.records(shape, 4)
         sources[name] = options
+        self.entries[name] = self.subsets(name) if shape["has_subsets"] else [[name]]
+
+    def subsets(self, source):
+        """Adds attributes, subsets and groups, and returns the ways in which a mixture may name the source's parts."""
+        options, subsets, shape = self.recipe["sources"][source], self.recipe["subsets"], self.shapes[source]
+        # The pieces of a record would tie in any value but a function's.
+        is_split = "clean.py:split" in options.get("transform", [])
+        ranked = self.one_of("edu", "score", *["judged", "judged", "number"] * (not is_split))
+        if ranked == "judged":
+            self.files["scores.jsonl"] = self.writer.scores()
+            options["attributes"] = {ranked: {"files": "scores.jsonl", "by": "id", "field": "value"}}
+        elif ranked != "number":
+            function = {"function": "score.py:judge", "args": {"salt": source}}
+            options["attributes"] = {ranked: function | self.sometimes(40, batch=[5])}
+        parent, high, low = source, f"{source}_high", f"{source}_low"
+        if self.chance(45):
+            has_plain_text = shape["kind"] not in ("pretokenized", "prompt") and not shape["frame"]
+            where = self.one_of({"lang": ["en"]}, {ranked: {"min": 15}}, *[{"chars": {"min": 35}}] * has_plain_text)
+            subsets[parent := f"{source}_clean"] = {"source": source, "where": where}
+        ranges = [{"percentile": [45, 100]}, {"percentile": [self.one_of(0, 10), 45]}]
+        conditions = ranges if self.chance(70) else [{"min": 50}, {"max": 50}]
+        for name, condition in zip((high, low), conditions, strict=True):
+            subsets[name] = {"source": parent, "where": {ranked: condition}}
+        grouped = self.one_of(source, parent, high)
+        subsets.get(grouped, options)["group_by"] = "shelf"
+        groups = [[f"{grouped}:{group}" for group in some] for some in ("*", "*x", "y")]
+        return [[high, low], [low, high], [high], [parent], *groups]
 
     def transform(self, shape):
         field = {"text": "text", "preference": "chosen", "prompt": "prompt"}.get(shape["kind"], "completion")
@@ -208,10 +124,12 @@ class Drawing:
     def mixture(self, name, follows):
         sources, mixtures = self.recipe["sources"], self.recipe["mixtures"]
         family = {one: sources[one]["kind"] if sources[one]["kind"] in PROMPTED else "tokens" for one in sources}
-        unused = [one for one in sources if not any(one in other["sources"] for other in mixtures.values())]
+        unused = [one for one in sources if one not in self.mixed]
         first = self.one_of(*unused * 3, *sources)
         names = [first, *(one for one in sources if one != first and family[one] == family[first] and self.chance(80))]
-        options = {"sources": names, "max_dropped": 1}
+        self.mixed.update(names)
+        entries = [entry for one in names for entry in self.one_of(*self.entries[one])]
+        options = {"sources": entries, "max_dropped": 1}
         if mixtures and self.chance(85):
             after = [list(mixtures)[-1]] if self.chance(70) else list(mixtures)
             options["after"] = [one + follows for one in after]
@@ -225,17 +143,17 @@ class Drawing:
         options |= self.sometimes(percent if self.recipe["evals"] else 0, decontaminate=[["quiz"]])
         if any(isinstance(sources[one]["files"], str) for one in names):
             options |= self.sometimes(60, validation=[0.2, 0.35])
-        options |= self.selection(names, family[first], "after" in options)
+        options |= self.selection(names, entries, family[first], "after" in options)
         mixtures[name] = options | self.rows(names, family[first])
 
-    def selection(self, names, family, is_later):
+    def selection(self, names, entries, family, is_later):
         options = self.sometimes(20, shuffle=[False], seed=[1, 2])
         others = self.recipe["mixtures"].values()
         is_used_up = is_later and not all("token_budget" in one for one in others)
         ways = ["list", "list", "weights", "weights", "temperature", "list" if is_used_up else "until"]
-        how = self.one_of(*ways) if names[1:] else "list"
+        how = self.one_of(*ways) if entries[1:] else "list"
         if how in ("weights", "until"):
-            options["sources"] = {name: self.one_of(1, 2, 3) for name in names}
+            options["sources"] = {entry: self.one_of(1, 2, 3) for entry in entries}
         if how == "temperature":
             options["temperature"] = self.one_of(2, 5)
         if how != "list":
@@ -245,10 +163,14 @@ class Drawing:
         has_frame = any(self.shapes[name]["frame"] for name in names)
         scale = 3 if has_frame else 0.25 if family == "prompt" else 1
         options |= self.sometimes(50, token_budget=[int(tokens * scale * len(names)) for tokens in (260, 400)])
-        if "token_budget" in options or (is_later and any("until" in one for one in others)):
-            options |= self.sometimes(95, max_repeats=[20, 20, 4, dict.fromkeys(names, 20)])
+        parts = [entry.partition(":")[0] for entry in entries]
+        if how == "weights" and "token_budget" in options and "weight_by" not in options and self.chance(60):
+            options["token_budget"] *= 2
+            options |= {"when_short": "redistribute", "max_repeats": dict.fromkeys(parts, 20) | {parts[0]: 1}}
+        elif "token_budget" in options or (is_later and any("until" in one for one in others)):
+            options |= self.sometimes(95, max_repeats=[20, 20, 4, dict.fromkeys(parts, 20)])
         elif is_later:
-            options |= self.sometimes(100 if is_used_up else 50, max_repeats=[2, 3, dict.fromkeys(names, 4)])
+            options |= self.sometimes(100 if is_used_up else 50, max_repeats=[2, 3, dict.fromkeys(parts, 4)])
         return options
 
     def rows(self, names, family):
@@ -278,6 +200,10 @@ class Drawing:
         edits += ["a function"] * 2 * bool(functions & {"clean.py:edit", "clean.py:drop", "clean.py:split"})
         edits += ["a side file"] * 5 * ("clean.py:by_file" in functions)
         edits += ["a variable"] * 5 * ("clean.py:by_variable" in functions)
+        thresholds = [one["where"] for part, one in self.recipe["subsets"].items() if part.endswith("_high")]
+        is_scored = any(one.get("attributes", {}).keys() - {"judged"} for one in self.recipe["sources"].values())
+        edits += ["a threshold"] * 4 * any(thresholds) + ["a scorer"] * 3 * is_scored
+        edits += ["the scores"] * 4 * ("scores.jsonl" in self.files)
         match edit := self.one_of(*edits):
             case "a file comes":
                 self.files[f"{name}/train/{self.one_of('00', '9')}.jsonl"] = self.writer.records(self.shapes[name], 5)
@@ -294,6 +220,13 @@ class Drawing:
                 self.files["blocked.txt"] = "67"
             case "a variable":
                 self.variables["BLOCKED_SCORES"] = "27"
+            case "a threshold":
+                ((ranked, condition),) = thresholds[0].items()
+                thresholds[0][ranked] = {"min": 60} if "min" in condition else {"percentile": [55, 95]}
+            case "a scorer":
+                self.files["score.py"] = SCORING.replace("salt, 1,", "salt, 2,")
+            case "the scores":
+                self.files["scores.jsonl"] = self.writer.scores()
         return edit
 
 

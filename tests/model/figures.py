@@ -26,12 +26,12 @@ def check_report(model):
     for name, source in model.sources.items():
         expected = [len(source.documents), sum(one.tokens for one in source.documents), drop_count(source)]
         assert [number(table[name][heading]) for heading in ("Documents", "Tokens", "Dropped")] == expected, name
-        cuts = {(one.record.file, one.record.line, one.tokens, one.uncut_tokens) for one in source.documents}
+        cuts = {(one.record.file, one.record.line, one.tokens, one.uncut.tokens) for one in source.documents}
         cuts = {(file, str(line), str(kept), str(whole)) for file, line, kept, whole in cuts if kept < whole}
         found = re.findall(r"(\S+):(\d+) only (?:the first )?(\d+) of its (\d+) tokens are kept", said(page, name))
         assert set(found) <= cuts and bool(found) == bool(cuts), name
         for split in SPLITS:
-            check_lengths(said(page, name), split, [one for one in source.made if one.record.split == split])
+            check_lengths(said(page, name), split, [one.uncut for one in source.documents if one.record.split == split])
     for name, mixture in model.mixtures.items():
         dropped = sum(fate not in (*SPLITS, "unselected") for fate in fates(mixture).values())
         by_sources = sum(drop_count(model.sources[source]) for source in mixture.sources)
@@ -58,8 +58,8 @@ def check_trace(model, mixture):
             outcomes.setdefault((document.record.file, document.record.line), []).append((fate, mixture.name))
     for one in mixture.slices:
         document = mixture.documents[one["document"]]
-        is_whole = one["length"] == document.uncut_tokens
-        extent = "whole" if is_whole else f"{one['length']} of its {document.uncut_tokens}"
+        is_whole = one["length"] == document.uncut.tokens
+        extent = "whole" if is_whole else f"{one['length']} of its {document.uncut.tokens}"
         outcomes.setdefault((one["file"], one["line"]), []).append((one["split"], one["row"], extent))
 
     def sort_of(outcome):

@@ -29,14 +29,14 @@ def fitted(document, options):
 
 def fates(mixture):
     """Each document's split, or the reason why it is in none."""
-    found = {}
+    found, trained = {}, set(mixture.order["train"])
     for document, verdict in mixture.verdicts.items():
         if verdict not in SPLITS:
             found[document] = verdict
         elif isinstance(reason := fitted(document, mixture.options), str):
             found[document] = reason
         else:
-            found[document] = verdict if verdict != "train" or document in mixture.order["train"] else "unselected"
+            found[document] = verdict if verdict != "train" or document in trained else "unselected"
     return found
 
 
@@ -73,13 +73,13 @@ def members_of(mixture):
     options, uses = mixture.options, Counter(mixture.order["train"])
     unit = options.get("weight_by", "tokens")
     available = [one for one, fate in fates(mixture).items() if fate in ("train", "unselected")]
-    for name in options["sources"]:
-        pool = {one: fitted(one, options) for one in available if one.record.source == name}
+    for name, entry, records in mixture.members:
+        pool = {one: fitted(one, options) for one in available if one.record in records}
         amounts = {one: 1 if unit == "documents" else getattr(fit, unit) for one, fit in pool.items()}
         size = sum(amounts.values()) ** (1 / options.get("temperature", 1))
-        weight = options["sources"][name] if isinstance(options["sources"], dict) else size
+        weight = options["sources"][entry] if isinstance(options["sources"], dict) else size
         most = options.get("max_repeats", {})
-        most = most.get(name, inf if "until" in options else 1) if isinstance(most, dict) else most
+        most = most.get(name.partition(":")[0], inf if "until" in options else 1) if isinstance(most, dict) else most
         tokens = {one: fit.tokens for one, fit in pool.items()}
         yield Member(name, weight, most, amounts, tokens, {one: earlier_uses(mixture, one) for one in pool}, uses)
 
@@ -93,7 +93,7 @@ def is_short(mixture):
     options, members = mixture.options, list(members_of(mixture))
     budget = options.get("token_budget", 0)
     left = {one.name: one.left(min(one.max_repeats, 1000)) for one in members}
-    if not has_shares(options):
+    if not has_shares(options) or "when_short" in options:
         return sum(one.left(one.max_repeats, one.tokens) for one in members) < max(budget, 1)
     members = [one for one in members if one.weight]
     if not members or not all(left[one.name] for one in members):
@@ -119,8 +119,9 @@ def check_selection(mixture):
         passes = {one: member.earlier_uses[one] + member.uses[one] for one in member.amounts}
         most = max((count for one, count in passes.items() if member.uses[one]), default=0)
         assert most <= member.max_repeats, f"{name}: {member.name} has too many passes"
-        assert most <= min(passes.values(), default=0) + 1, f"{name}: {member.name} repeats while some are unused"
-        if not (budget or has_shares(options)):
+        if budget or has_shares(options):
+            assert most <= min(passes.values(), default=0) + 1, f"{name}: {member.name} repeats while some are unused"
+        else:
             once = {one: int(member.earlier_uses[one] < member.max_repeats) for one in member.amounts}
             assert {one: member.uses[one] for one in member.amounts} == once, f"{name}: a list takes each once"
         if "until" in options and member.weight:
@@ -139,15 +140,21 @@ def check_shares(mixture, members):
     """Each member has its share of one whole, or less than one document short of it."""
     options = mixture.options
     assert not any(one.taken for one in members if not one.weight)
-    members = [one for one in members if one.weight]
+    members, budget = [one for one in members if one.weight and one.amounts], options.get("token_budget")
+    while "when_short" in options and members:
+        share = budget / sum(one.weight for one in members)
+        if not (short := [one for one in members if one.left(one.max_repeats) < one.weight * share]):
+            break
+        assert all(one.taken == one.left(one.max_repeats) for one in short), f"{mixture.name}: a short member has more"
+        members, budget = [one for one in members if one not in short], budget - sum(one.taken for one in short)
     least = max(one.taken / one.weight for one in members)
     most = min((one.taken + max(one.amounts.values())) / one.weight for one in members)
     if "until" in options:
         whole = max(one.left(1) / one.weight for one in members)
-    elif "token_budget" not in options:
+    elif budget is None:
         whole = min(one.left(one.max_repeats if mixture.earlier else 1) / one.weight for one in members)
     elif options.get("weight_by", "tokens") == "tokens":
-        whole = options["token_budget"] / sum(one.weight for one in members)
+        whole = budget / sum(one.weight for one in members)
     else:
         whole = least
     taken = {one.name: one.taken for one in members}

@@ -19,7 +19,7 @@ REPLY_COLUMNS = ("chosen_ids", "rejected_ids", "completion_ids")
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """A record after its transform. `fields` is what attributes and subsets would look at."""
+    """A record after its transform. `raw` is what the file has, and `fields` what the transform made of it."""
 
     source: str
     kind: str
@@ -57,7 +57,11 @@ class Document:
     columns: dict = field(repr=False)
     is_splittable: bool = field(default=False, repr=False)
     """Whether it may go on in the next row, as plain text does."""
-    uncut_tokens: int = field(default=0, repr=False)
+    uncut_columns: dict = field(default=None, repr=False)
+
+    @property
+    def uncut(self):
+        return replace(self, columns=self.uncut_columns)
 
     @property
     def tokens(self):
@@ -74,8 +78,6 @@ class Source:
     read: int = 0
     extra_pieces: int = 0
     records: list = field(default_factory=list)
-    made: list = field(default_factory=list)
-    """The documents before any is cut or dropped."""
     documents: list = field(default_factory=list)
     dropped_records: list = field(default_factory=list)
     dropped_documents: list = field(default_factory=list)
@@ -98,9 +100,14 @@ def read_files(folder, files):
                 yield split, f"{place}/{path.name}", line, json.loads(text)
 
 
+def function_named(folder, reference):
+    file, name = reference.split(":")
+    return runpy.run_path(folder / file)[name]
+
+
 def read_source(folder, name, options, tokenizer):
     source, seen = Source(), Counter()
-    functions = [runpy.run_path(folder / one.split(":")[0])[one.split(":")[1]] for one in options.get("transform", [])]
+    functions = [function_named(folder, one) for one in options.get("transform", [])]
     for split, file, line, raw in read_files(folder, options["files"]):
         source.read += 1
         seen[split] += 1
@@ -117,9 +124,7 @@ def read_source(folder, name, options, tokenizer):
                 source.dropped_records.append((file, line, reason))
             else:
                 source.records.append(record)
-    for record in source.records:
-        source.made += documents_of(record, options, tokenizer)
-    for document in source.made:
+    for document in [one for record in source.records for one in documents_of(record, options, tokenizer)]:
         if isinstance(outcome := cut(document, options.get("max_document_tokens", 10**9)), str):
             source.dropped_documents.append((document.record.file, document.record.line, outcome))
         else:
@@ -157,8 +162,12 @@ def meets(value, condition):
     return all(tests[name](bound) for name, bound in condition.items())
 
 
+def characters_in(record):
+    return len("".join([record.frame, record.prompt, *record.replies]))
+
+
 def filter_reason(record, options):
-    characters = len("".join([record.frame, record.prompt, *record.replies]))
+    characters = characters_in(record)
     if not all(meets(record.fields[name], condition) for name, condition in options.get("where", {}).items()):
         return "where"
     if not characters:
@@ -290,7 +299,7 @@ def documents_of(record, options, tokenizer):
     is_labelled = "labels" in record.fields or "completion_mask" in record.fields
     is_splittable = record.kind == "text" or (record.kind == "pretokenized" and not is_labelled)
     made = encode_record(record, options, tokenizer)
-    return [Document(record, columns, is_splittable, len(ids_in(columns))) for columns in made]
+    return [Document(record, columns, is_splittable, columns) for columns in made]
 
 
 def eval_items(folder, options):

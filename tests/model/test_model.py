@@ -17,13 +17,15 @@ from transformers import AutoTokenizer
 from pretok_dagster import DataError, build
 from tests.model.comparison import Model
 from tests.model.curation import check_curation, check_sides_are_kept
-from tests.model.draws import TEMPLATE, cases
+from tests.model.draws import cases
+from tests.model.inputs import TEMPLATE
 from tests.model.selection import is_short
 from tests.project import save_byte_tokenizer
 from tests.support import write_jsonl
 
 BATCHES, DRAWS_IN_A_BATCH = 20, 25
-SELECTING_KEYS = ("token_budget", "temperature", "until", "weight_by", "max_repeats")
+SELECTING_KEYS = ("token_budget", "temperature", "until", "weight_by", "max_repeats", "when_short")
+EDITS_THAT_CALL_NOTHING = {"a weight", "a threshold", "the scores"}
 ROW_KEYS = ("sequence_len", "overlong", "layout", "exports")
 
 
@@ -69,15 +71,18 @@ class Bench:
             project = pinned(project, outputs) if case["is_pinned"] and outputs else project
             self.write(folder, project)
             models.append(model := Model(folder, project["recipe"], self.tokenizer(case["adds_bos"]), versions))
+            (calls := folder / "calls.log").write_text("")
             try:
-                outputs = build(folder).outputs
+                result = build(folder)
             except DataError:
                 if not self.is_short(folder, project, model):
                     raise
                 return "refused"
-            model.check(outputs)
+            model.check(outputs := result.outputs)
         model.check_figures()
-        if case["edits"]:
+        if edits := set(case["edits"]):
+            assert not (edits <= EDITS_THAT_CALL_NOTHING and calls.read_text()), "records were scored again"
+            assert not (edits <= EDITS_THAT_CALL_NOTHING | {"a scorer"} and result.shards_built), "tokenized again"
             for name, before in models[0].mixtures.items():
                 check_sides_are_kept(before, model.mixtures[name])
         if case["edits"] and project == case["projects"][-1]:  # a fresh store has no versions to pin
