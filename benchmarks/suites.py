@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks import agreement, inputs
 from benchmarks.bench import GPT2, Bench, Build, heading, row
+from benchmarks.crawl import crawl
 from benchmarks.measuring import Cost, measure, median
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
 from pretok_dagster import load_recipe
@@ -346,6 +347,7 @@ SUITES = {
         chats,
         pairs,
         split_patterns,
+        crawl,
         stream,
     )
 }

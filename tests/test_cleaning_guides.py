@@ -1,6 +1,6 @@
-"""docs/code-and-web.md and docs/cleaning.md, run as a reader would."""
+"""docs/code.md, docs/crawls.md and docs/cleaning.md, run as a reader would."""
 
-import json
+import gzip
 import re
 import shutil
 from pathlib import Path
@@ -13,7 +13,6 @@ from tests.project import pretok
 from tests.support import ROOT
 from tests.test_docs import blocks, commands
 
-GUIDE, EXAMPLE = ROOT / "docs/code-and-web.md", ROOT / "examples/code_and_web"
 FIM = re.compile(r"<\|fim_prefix\|>(.*)<\|fim_suffix\|>(.*)<\|fim_middle\|>(.*)", re.S)
 
 
@@ -34,33 +33,45 @@ def walk(page, folder):
     return printed
 
 
-def test_the_guide_shows_the_examples_own_files():
-    assert files_in(GUIDE) == {name: (EXAMPLE / name).read_text() for name in ("clean.py", "pretok.yaml")}
-
-
-@pytest.mark.slow
-def test_code_and_web_pages_become_a_megatron_export(tmp_path):
-    folder = shutil.copytree(EXAMPLE, tmp_path / "copy", ignore=shutil.ignore_patterns("store", ".pretok"))
-    printed = walk(GUIDE, folder)
-    assert next(text for _, text in blocks(GUIDE) if text.startswith("Left out by")) in printed["build"]
-    assert "after transform" in (folder / "pretok-report.html").read_text()
-
+def follow(name, example, tmp_path):
+    """What a guide's commands printed in a copy of its example, and the documents of the Megatron export."""
+    ignored = shutil.ignore_patterns("store", ".pretok")
+    folder = shutil.copytree(ROOT / "examples" / example, tmp_path / "copy", ignore=ignored)
+    printed = walk(ROOT / "docs" / name, folder)
     (tokenizer,) = folder.glob("store/pretok/tokenizer/*/pretrained/tokenizer.json")
     ids = np.fromfile(Path(printed["path pretrain --export megatron"].strip(), "train/part-00000.bin"), "<u2")
     *documents, rest = Tokenizer.from_file(str(tokenizer)).decode(ids.tolist(), False).split("<|endoftext|>")
-    assert rest == "" and any(map(FIM.fullmatch, documents))
+    assert rest == ""
+    return printed, documents
 
-    expected = [
-        f"# shapes/{name}.py\n" + (EXAMPLE / f"repo/shapes/{name}.py").read_text().partition("MIT")[2].lstrip()
+
+@pytest.mark.parametrize(("page", "example"), [("code.md", "code"), ("crawls.md", "crawl")])
+def test_a_guide_shows_its_examples_own_files(page, example):
+    files = (path for path in (ROOT / "examples" / example).iterdir() if path.suffix in (".py", ".yaml"))
+    assert files_in(ROOT / "docs" / page) == {path.name: path.read_text() for path in files}
+
+
+@pytest.mark.slow
+def test_source_code_becomes_a_megatron_export(tmp_path):
+    _, documents = follow("code.md", "code", tmp_path)
+    assert any(map(FIM.fullmatch, documents))
+    repo = ROOT / "examples/code/repo"
+    assert sorted(FIM.sub(r"\1\3\2", document) for document in documents) == [
+        f"# shapes/{name}.py\n" + (repo / f"shapes/{name}.py").read_text().partition("MIT")[2].lstrip()
         for name in ("bounds", "circle", "polygon")
     ]
-    pages = [json.loads(line)["text"].split("\n") for line in (EXAMPLE / "pages/00.jsonl").read_text().splitlines()]
-    expected += [
-        "\n".join(pages[0][1:-1]),
-        "\n".join(pages[1][1:-1]).replace("ada@example.org", "<email>"),
-        pages[6][1],
-    ]
-    assert sorted(FIM.sub(r"\1\3\2", document) for document in documents) == sorted(expected)
+
+
+@pytest.mark.slow
+def test_a_crawl_becomes_a_megatron_export(tmp_path):
+    printed, documents = follow("crawls.md", "crawl", tmp_path)
+    assert next(text for language, text in blocks(ROOT / "docs/crawls.md") if language == "text") in printed["build"]
+
+    pages = gzip.decompress((ROOT / "examples/crawl/crawl/00.warc.gz").read_bytes()).decode().split("<main>")[1:]
+    harbour, bread = (re.findall("<p>(.*)</p>", page) for page in pages[:2])
+    harbour.remove("This site uses cookies to remember your boat.")
+    edited = "\n".join(harbour).replace("[1]", "").replace("master@harbour.example", "email@example.com")
+    assert sorted(documents) == ["\n".join(bread), edited]
 
 
 @pytest.mark.sweep

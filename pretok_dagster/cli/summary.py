@@ -32,13 +32,13 @@ def print_summary(outputs: Mapping[str, Manifest]) -> None:
         _print_table(("Left out by", "As", ""), losses, "<<<")
 
     changes = [
-        (name, transform, f"{count:,}", what)
+        (name, transform, what, f"{count:,}")
         for name, output in outputs.items()
         for transform, what, count in changed_by_transform(output.ledger)
     ]
     if changes:
         console().print()
-        _print_table(("Changed in", "By", "", ""), changes, "<<><")
+        _print_table(("Changed in", "By", "What", "Count"), changes, "<<<>")
 
     for name, output in outputs.items():
         if isinstance(output, MixtureManifest):

@@ -1,6 +1,7 @@
 """Crawls and folders of pages as sources."""
 
 import json
+import re
 
 import pytest
 import yaml
@@ -145,7 +146,7 @@ def test_a_crawl_goes_through_every_stage_of_a_build_in_dagster(project):
     assert "web" in project.run("plan").stdout
     run = project.run("build")
     assert run.returncode == 0, run.stderr
-    assert "41  e-mail addresses" in run.stdout
+    assert re.search(r"mask_pii +e-mail addresses +41\n", run.stdout)
 
     built = project.build()
     assert project.built == 0

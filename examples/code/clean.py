@@ -3,7 +3,6 @@ import re
 from pretok_dagster import Drop
 
 LICENCE = re.compile(r"\A(#.*\n)*#.*(Copyright|SPDX).*\n(#.*\n)*\s*")
-EMAIL = re.compile(r"[\w.+-]+@[\w-]+(\.[\w-]+)+")
 
 
 def code(record, longest_line):
@@ -13,11 +12,3 @@ def code(record, longest_line):
     if (longest := max(map(len, text.split("\n")))) > longest_line:
         raise Drop("long_lines", f"one line has {longest} characters")
     return {"text": f"# {record['path']}\n{text}", "path": record["path"]}
-
-
-def page(record):
-    # Menus and footers are the lines that end no sentence.
-    lines = [line for line in record["text"].splitlines() if line.endswith((".", "?", "!"))]
-    if not lines:
-        raise Drop("no_prose")
-    return {**record, "text": EMAIL.sub("<email>", "\n".join(lines))}

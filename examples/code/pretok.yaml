@@ -12,16 +12,9 @@ sources:
     transform_args: {longest_line: 200}
     where: {path: {matches: '\.py$'}}
     fim: {rate: 0.5, prefix: "<|fim_prefix|>", suffix: "<|fim_suffix|>", middle: "<|fim_middle|>"}
-  web:
-    kind: text
-    files: pages
-    transform: clean.py:page
-    where:
-      score: {min: 2.5}
-      url: {not: {matches: '//ads\.'}}
 
 mixtures:
   pretrain:
-    sources: [code, web]
+    sources: [code]
     dedup: near
     exports: [megatron]
