@@ -13,6 +13,7 @@ from pretok_dagster.cli.plan import plan
 from pretok_dagster.cli.report import report
 from pretok_dagster.cli.schema import schema
 from pretok_dagster.cli.show import show
+from pretok_dagster.cli.stats import stats
 from pretok_dagster.cli.trace import trace
 from pretok_dagster.cli.ui import ui
 from pretok_dagster.cli.verify import verify
@@ -20,7 +21,7 @@ from pretok_dagster.cli.versions import versions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for _command in (init, build, plan, ui, path, show, trace, versions, diff, report, verify, gc, schema):
+for _command in (init, build, plan, ui, path, stats, show, trace, versions, diff, report, verify, gc, schema):
     app.command()(_command)
 
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def diff(
-    first: Annotated[str, typer.Argument(metavar="A", help="NAME or NAME@VERSION: a source, an eval or a mixture.")],
+    first: Annotated[
+        str, typer.Argument(metavar="A", help="NAME or NAME@VERSION: a source, a subset, an eval or a mixture.")
+    ],
     second: Annotated[
         str | None, typer.Argument(metavar="[B]", help="The same. Without it, A is compared with its previous version.")
     ] = None,

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 RecipeOption = Annotated[
     Path | None, typer.Option("-r", "--recipe", help="The recipe. Default: $PRETOK_RECIPE, then pretok.yaml.")
 ]
-NameArgument = Annotated[str, typer.Argument(help="A source, an eval or a mixture.")]
+NameArgument = Annotated[str, typer.Argument(help="A source, a subset, an eval or a mixture.")]
 NamesArgument = Annotated[
-    list[str] | None, typer.Argument(help="Sources, evals or mixtures, each with what it needs. Default: all.")
+    list[str] | None, typer.Argument(help="Sources, subsets, evals or mixtures, each with what it needs. Default: all.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 StepOption = Annotated[int | None, typer.Option(min=0, help="A training step, from 0. It needs --batch-size.")]

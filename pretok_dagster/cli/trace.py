@@ -44,18 +44,22 @@ def trace(
 
     from pretok_dagster.core.families import family_of
     from pretok_dagster.inspecting.decoding import one_line, summary
+    from pretok_dagster.inspecting.selecting.subset_rows import in_subset, row_of
     from pretok_dagster.inspecting.traced_rows import choose_split, read_rows
     from pretok_dagster.inspecting.tracing import find_file, trace_line
     from pretok_dagster.inspecting.training_steps import documents_in, require_steps, rows_of_step, shares_of, step_of
     from pretok_dagster.loading.lookup import find_output
+    from pretok_dagster.loading.views import View
     from pretok_dagster.recipe.loading import load_recipe
     from pretok_dagster.store.versions import store_of
 
     loaded = load_recipe(recipe)
-    store, manifest = store_of(loaded), find_output(loaded, name, version)
+    store, named = store_of(loaded), find_output(loaded, name, version)
+    subset = View.of(store, named) if named.kind == "subset" else None
+    manifest = subset.source if subset else named
     chosen = choose_split(manifest, split)
     if batch_size:
-        require_steps(manifest)
+        require_steps(named)
 
     def steps(split: str, row: int) -> dict[str, int | None]:
         return {"step": step_of(manifest, split, row, batch_size)} if batch_size else {}
@@ -64,6 +68,7 @@ def trace(
     if written is not None:
         file = find_file(store, manifest, written, loaded.path.parent)
         outcomes, is_pair = trace_line(store, manifest, file, number), family_of(manifest.columns) == "preference"
+        outcomes = in_subset(subset, outcomes) if subset else outcomes
         lines = (f"{file}:{number}  {said}" for said in _counted(_outcomes(outcomes, split, is_pair, steps)))
         result = _line_as_json(outcomes, file, number, split, steps) if as_json else {}
     else:
@@ -76,9 +81,9 @@ def trace(
                 *_step_lines(documents, shares_of(manifest, documents)),
             ]
         else:
-            row = next(read_rows(store, manifest, chosen, number))
+            row = row_of(subset, chosen, number) if subset else next(read_rows(store, manifest, chosen, number))
             documents = documents_in(store, manifest, chosen, [row], text) if text or as_json else []
-            heading = f"Row {number} of {chosen} in {name}, version {manifest.version}{_in_step(steps(chosen, number))}"
+            heading = f"Row {number} of {chosen} in {name}, version {named.version}{_in_step(steps(chosen, number))}"
             lines = [f"{heading}: {summary(row)}", *_with_texts(_origins(row), documents)]
         result = {
             "split": chosen,
@@ -89,7 +94,7 @@ def trace(
             ],
         }
     if as_json:
-        print(json.dumps({"name": name, "version": manifest.version, **result}, indent=2))
+        print(json.dumps({"name": name, "version": named.version, **result}, indent=2))
     else:
         for line in lines:
             print(one_line(line))

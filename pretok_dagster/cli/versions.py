@@ -9,7 +9,7 @@ from pretok_dagster.cli.shared import JsonOption, RecipeOption
 
 
 def versions(
-    name: Annotated[str, typer.Argument(help="A source, an eval, a mixture, or `tokenizer`.")],
+    name: Annotated[str, typer.Argument(help="A source, a subset, an eval, a mixture, or `tokenizer`.")],
     export: Annotated[str | None, typer.Option(metavar="FORMAT", help="One of the mixture's exports.")] = None,
     as_json: JsonOption = False,
     recipe: RecipeOption = None,
@@ -34,7 +34,7 @@ def versions(
             one.version,
             one.created[:19].replace("T", " "),
             f"{one.rows:,}",
-            f"{one.tokens:,}",
+            "-" if one.tokens is None else f"{one.tokens:,}",
             decimal(one.bytes),
             ", ".join(mark for mark in ("current", "damaged") if getattr(one, mark)),
         )

@@ -10,6 +10,7 @@ from pretok_dagster.recipe.mixtures import SELECTION_KEYS
 from pretok_dagster.steps.changes import changes
 from pretok_dagster.store.bundle_lists import differing_files
 from pretok_dagster.store.manifest import Basis, Manifest
+from pretok_dagster.store.output_manifests import AttributeManifest
 from pretok_dagster.store.versions import TOKENIZER, input_of, lineage
 
 
@@ -70,12 +71,14 @@ def _by_job(store: Folder, manifest: Manifest) -> dict[_Job, Manifest]:
     jobs: dict[_Job, Manifest] = {}
     for made in lineage(store, manifest).values():
         is_own = made.kind == "tokenizer" or made.subject == manifest.subject
-        job = _Job(made.kind, "" if is_own else made.subject)
+        job = _Job(made.kind, made.name if made.kind == "attribute" else "" if is_own else made.subject)
         jobs[job._replace(under_another_tokenizer=made.name) if job in jobs else job] = made
     return jobs
 
 
 def _name_of(job: _Job, made: Manifest) -> str:
+    if isinstance(made, AttributeManifest):
+        return f"{made.subject}.{made.details.attribute}"
     if made.kind != "tokenizer":
         return made.subject
     if not job.under_another_tokenizer:

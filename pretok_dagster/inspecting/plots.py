@@ -29,11 +29,12 @@ def plots_markdown(manifest: Manifest) -> dict[str, str]:
         plots["lengths"] = [lengths_plot(details.lengths.edges, details.lengths.counts, details.sequence_len)]
         if details.replies:
             plots["replies"] = [replies_plot(details.replies)]
-    return {title: "\n\n".join(_image(title, svg) for svg in drawn) for title, drawn in plots.items()}
+    return {title: images_markdown(title, drawn) for title, drawn in plots.items()}
 
 
-def _image(title: str, svg: str) -> str:
-    return f"![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
+def images_markdown(title: str, drawn: Sequence[str]) -> str:
+    encoded = (base64.b64encode(svg.encode()).decode() for svg in drawn)
+    return "\n\n".join(f"![{title}](data:image/svg+xml;base64,{svg})" for svg in encoded)
 
 
 def flow_plot(unit: str, stages: Sequence[Stage]) -> str:
@@ -114,11 +115,7 @@ def lengths_plot(
     def x_of(length: float) -> float:
         return left + (right - left) * (_octave(length) - low) / (high - low)
 
-    step = _round_step(int(totals.max()))
-    scale = (bottom - top) / max(1, totals.max())
-    for count in range(0, int(totals.max()) + 1, step):
-        drawing.line(left, bottom - count * scale, right, bottom - count * scale, GRID)
-        drawing.text(left - 6, bottom - count * scale, _short(count), "end", MUTED)
+    scale = draw_counts_axis(drawing, int(totals.max()), left, right, top, bottom)
     for power in range(max(0, low), high + 1, math.ceil((high - low) / 8)):
         drawing.line(x_of(2**power), bottom, x_of(2**power), bottom + 4, MUTED)
         drawing.text(x_of(2**power), bottom + 13, f"{2**power:,}", "middle", MUTED)
@@ -142,6 +139,15 @@ def lengths_plot(
         drawing.box(x, y - 5, 10, 10, colour)
         drawing.text(x + 15, y, name)
     return str(drawing)
+
+
+def draw_counts_axis(drawing: Drawing, highest: int, left: float, right: float, top: float, bottom: float) -> float:
+    """Returns the height of a count of one."""
+    scale = (bottom - top) / max(1, highest)
+    for count in range(0, highest + 1, _round_step(highest)):
+        drawing.line(left, bottom - count * scale, right, bottom - count * scale, GRID)
+        drawing.text(left - 6, bottom - count * scale, _short(count), "end", MUTED)
+    return scale
 
 
 def _few_series(counts: Mapping[str, Sequence[int]]) -> dict[str, np.ndarray]:

@@ -21,7 +21,7 @@ class Listed(NamedTuple):
     damaged: bool
     path: str
     rows: int
-    tokens: int
+    tokens: int | None
     bytes: int
     changes: dict[str, list[str]]
 
@@ -38,7 +38,7 @@ def list_versions(versions: Versions) -> list[Listed]:
             manifest.version + RETIRED in marks,
             manifest.path,
             manifest.rows,
-            manifest.tokens,
+            None if manifest.kind == "subset" else manifest.tokens,
             sum(file.size for file in manifest.files) + sum(use.stored_bytes for use in shards_of(manifest)),
             _changes(versions.store, before, manifest) if before else {},
         )

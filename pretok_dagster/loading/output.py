@@ -1,4 +1,4 @@
-"""`open_output`: the rows of one version of a mixture or an eval, for a training loop.
+"""`open_output`: the rows of one version of a mixture or an eval, or the documents of a source or a subset.
 
 Opening a folder needs only the few packages of the light reader, which `tests/loading/test_light_reader.py` lists.
 """
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import datasets
     import pandas
 
+    from pretok_dagster.loading.document_reader import DocumentReader
     from pretok_dagster.recipe.loading import RecipeLike
 
 
@@ -39,11 +40,14 @@ def open_output(
     version: str | None = None,
     columns: Sequence[str] | None = None,
 ) -> Output:
-    """Open the mixture or eval `name` of a recipe or, with no `name`, the version whose folder or URL is given.
+    """Open the output `name` of a recipe or, with no `name`, the version whose folder or URL is given.
 
     The result stays on `version` (default: the one that is current now), whatever is built later. `split` defaults
     to `train`, or to the only one. Opening reads manifests and no rows. If the version is older than the sources
     beside it, the result's `out_of_date` says why; unless you named the version, so does a warning.
+
+    A source or a subset has a row for each document: `file`, `line`, `tokens`, each attribute, `text` and `input_ids`.
+    Opening one passes over the values of its attributes.
     """
     reasons: list[str] = []
     if name is not None:
@@ -58,8 +62,20 @@ def open_output(
     else:
         raise PretokError("Give `open_output` a recipe and a name, or a version's folder alone.")
     manifest = read_sealed(folder, MANIFEST, dict)
-    reader = SplitReader.of(folder, manifest, split, columns)
+    reader: SplitReader | DocumentReader
+    if manifest["kind"] in ("source", "subset"):
+        reader = _documents(folder, split, columns)
+    else:
+        reader = SplitReader.of(folder, manifest, split, columns)
     return Output(str(folder), manifest["version"], reader.split, tuple(reasons), reader, range(len(reader)))
+
+
+def _documents(folder: Folder, split: str | None, columns: Sequence[str] | None) -> DocumentReader:
+    try:
+        from pretok_dagster.loading.document_reader import DocumentReader
+    except ModuleNotFoundError as error:
+        raise PretokError(f"A source or a subset needs all of pretok, and `{error.name}` is missing.") from None
+    return DocumentReader.of(folder, split, columns)
 
 
 def _found_by_name(written: RecipeLike, name: str, version: str | None) -> tuple[Folder, list[str]]:
@@ -92,7 +108,7 @@ class Output:
     version: str
     split: str
     out_of_date: tuple[str, ...]
-    _reader: SplitReader = field(repr=False)
+    _reader: SplitReader | DocumentReader = field(repr=False)
     _rows: range = field(repr=False)
 
     def __len__(self) -> int:
@@ -127,6 +143,8 @@ class Output:
         is the global one. A last step that is not full is left out. Tokens are a two-dimensional NumPy array where the
         rows have one length, and else a list of arrays.
         """
+        if not isinstance(self._reader, SplitReader):
+            raise PretokError("A source or a subset has no steps. Name it in a mixture, and stream that.")
         return Stream.of(self._reader, self._rows, batch_size, rank, world_size, step)
 
     def shard(self, index: int, count: int, *, drop_remainder: bool = False) -> Output:
@@ -168,7 +186,7 @@ class Output:
         return datasets.Dataset.from_file(_cached_copy(cache, self._reader, self._rows))
 
 
-def _cached_copy(cache: Folder, reader: SplitReader, rows: range) -> str:
+def _cached_copy(cache: Folder, reader: SplitReader | DocumentReader, rows: range) -> str:
     """The path of an Arrow file with these rows. It is named for its checksum, so a damaged one is written again."""
     folder = cache / key_of([[part.checksum for part in reader.parts], reader.schema.names, rows.start, len(rows)])
     for name, size in folder.sizes().items():

@@ -18,7 +18,6 @@ from pretok_dagster.io.folder import Folder, Footer, StoredFile
 from pretok_dagster.store.parquet_parts import ParquetPart
 
 _NO_ROWS = {
-    "source": "A source has documents, not rows: name it in a mixture, and open that.",
     "export": "An export is for its trainer's own reader: open its mixture.",
 }
 _PARTS_KEPT, _ROW_GROUPS_KEPT = 8, 2
@@ -51,7 +50,7 @@ class SplitReader:
         name, splits, types, details = (manifest[key] for key in ("name", "splits", "schema", "details"))
         if manifest["kind"] not in ("mixture", "eval"):
             advice = _NO_ROWS.get(manifest["kind"], "")
-            raise StoreError(f"{name!r} is neither a mixture nor an eval. {advice}".rstrip())
+            raise StoreError(f"{name!r} has no rows. {advice}".rstrip())
         if split is None:
             split = next(iter(splits)) if len(splits) == 1 else "train"
         columns = [columns] if isinstance(columns, str) else columns or list(types)
@@ -90,16 +89,16 @@ class SplitReader:
         )
 
     def _pieces(self, rows: range, opened: Callable[[Folder, StoredFile], ParquetPart]) -> Iterator[_Piece]:
-        for number, within in _overlaps(self.firsts, rows):
+        for number, within in overlaps(self.firsts, rows):
             part = opened(self.folder, self.parts[number])
-            yield from (_Piece(part, group, some) for group, some in _overlaps(part.firsts, within))
+            yield from (_Piece(part, group, some) for group, some in overlaps(part.firsts, within))
 
 
 _kept_part = lru_cache(_PARTS_KEPT)(ParquetPart)
 _kept_group = lru_cache(_ROW_GROUPS_KEPT)(ParquetPart.read)
 
 
-def _overlaps(firsts: Sequence[int], rows: range) -> Iterator[tuple[int, range]]:
+def overlaps(firsts: Sequence[int], rows: range) -> Iterator[tuple[int, range]]:
     """Of some runs that lie end to end: each one that holds any of `rows`, and which of its own rows those are."""
     row = rows.start
     while row < rows.stop:

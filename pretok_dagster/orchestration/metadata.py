@@ -10,8 +10,9 @@ from pretok_dagster.core.safe_text import printable
 from pretok_dagster.inspecting.drops import Example, own_drops
 from pretok_dagster.inspecting.figures import figures_of, losses_of, percent
 from pretok_dagster.inspecting.origins import phases_before, pinned, tokenizer_used
-from pretok_dagster.inspecting.plots import plots_markdown
+from pretok_dagster.inspecting.plots import images_markdown, plots_markdown
 from pretok_dagster.inspecting.preview import preview_markdown
+from pretok_dagster.inspecting.selecting.distributions import attribute_plot, subset_plots
 from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.store.manifest import Manifest
@@ -62,6 +63,8 @@ def manifest_metadata(store: Folder, manifest: Manifest, last: dg.EventLogEntry 
     if manifest.splits or manifest.kind in ("records", "curated"):
         metadata["dropped"] = figures_of(manifest).dropped
     known = _known_samples(manifest, last)
+    if isinstance(manifest, AttributeManifest | SubsetManifest):
+        metadata["values_plot"] = known.get("values_plot") or _values_plot(store, manifest)
     if manifest.kind in ("source", "eval", "mixture"):
         metadata |= _shares_left_out(store, manifest) | _origins(store, manifest)
         metadata["preview"] = known.get("preview") or dg.MetadataValue.md(preview_markdown(store, manifest))
@@ -94,6 +97,12 @@ def _known_samples(manifest: Manifest, last: dg.EventLogEntry | None) -> Mapping
     """What was shown of this version before, so that a rerun with nothing to do loads no tokenizer and reads no row."""
     shown = last.asset_materialization.metadata if last and last.asset_materialization else {}
     return shown if shown.get("version") == dg.MetadataValue.text(manifest.version) else {}
+
+
+def _values_plot(store: Folder, manifest: AttributeManifest | SubsetManifest) -> dg.MarkdownMetadataValue:
+    """An attribute comes before its subsets, so their thresholds are on their own pages."""
+    drawn = subset_plots(store, manifest) if isinstance(manifest, SubsetManifest) else [attribute_plot(store, manifest)]
+    return dg.MetadataValue.md(images_markdown("values", drawn))
 
 
 def _counts(manifest: Manifest) -> Metadata:

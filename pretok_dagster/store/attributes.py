@@ -6,8 +6,9 @@ enters these keys, except where token files are decoded. A subset keeps its verd
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +19,11 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.store.catalog import Span, SpanPart
 from pretok_dagster.store.records import RECORDS_MANIFEST, FileRecords, RecordsPart, RecordsUse
-from pretok_dagster.store.shards import load_shard, read_index
+from pretok_dagster.store.shards import Part, load_shard, read_index
 
 ATTRIBUTES = "_pretok_attributes"
+VALUE = "value"
+"""The one column of an attribute that a recipe names."""
 KEYS = ("line", "content")
 """The first columns of every part: a record's line, and the first word of its hash."""
 
@@ -81,7 +84,51 @@ class Values:
             yield self._last[1][max(0, first - start) : end - start]
 
     def read(self, first: int, end: int) -> pa.Table:
-        return pa.concat_tables(self.tables(first, end))
+        tables = list(self.tables(first, end))
+        if len({table.schema for table in tables}) > 1:
+            tables = _of_one_type(tables)
+        return pa.concat_tables(tables)
+
+
+def common_type(types: Iterable[pa.DataType]) -> pa.DataType:
+    """One that holds the values of parts with these types."""
+    if len(types := set(types) - {pa.null()}) <= 1:
+        return next(iter(types), pa.null())
+    are_numbers = all(pa.types.is_integer(one) or pa.types.is_floating(one) for one in types)
+    return pa.float64() if are_numbers else pa.large_string()
+
+
+def _of_one_type(tables: list[pa.Table]) -> list[pa.Table]:
+    schema = pa.schema({name: common_type(one[name].type for one in tables) for name in tables[0].column_names})
+    return [table.cast(schema, safe=False) for table in tables]
+
+
+class Rows(Protocol):
+    """A row for each record of a file, which begins with `KEYS`."""
+
+    def __len__(self) -> int: ...
+
+    def read(self, first: int, end: int) -> pa.Table: ...
+
+
+class ShardValues:
+    """Finds the rows of a shard's documents among those of its file, which is called `name`."""
+
+    def __init__(self, store: Folder, shard_key: str, name: str, values: Rows) -> None:
+        self._name, self._values = name, values
+        self._windows = _windows(store, shard_key, len(values))
+
+    def of(self, part: Part, index: pa.Table, some: slice = slice(None)) -> pa.Table:
+        """A row for each document of the part. Those of one record share its row."""
+        first, end = self._windows[part.block]
+        if first >= end or ((rows := _rows_in(window := self._values.read(first, end), index)) < 0).any():
+            raise StoreError(
+                f"An attribute does not have the records of {self._name}. Run `pretok build`. If that changes nothing, "
+                "run `pretok verify --repair`."
+            )
+        rows = rows[some]
+        is_run = rows[-1] - rows[0] + 1 == len(rows) and (np.diff(rows) == 1).all()
+        return window.slice(rows[0], len(rows)) if is_run else window.take(rows)
 
 
 FolderOf = Callable[[SpanPart, str], Folder]
@@ -98,16 +145,10 @@ def values_of(span: Span, parts: Sequence[SpanPart], folder_of: FolderOf) -> pa.
     catalog, tables = span.catalog, []
     for file, group in groupby(parts, key=lambda part: int(catalog.file_of(part.first))):
         its_parts, name = list(group), catalog.files.name[file].as_py()
-        values = Values(folder_of(its_parts[0], name))
-        windows = _windows(catalog.store, its_parts[0].key, len(values))
+        values = ShardValues(catalog.store, its_parts[0].key, name, Values(folder_of(its_parts[0], name)))
         for part in its_parts:
-            window = values.read(*windows[part.part.block])
-            rows = _rows_in(window, read_index(catalog.store, part.key, part.part))
-            if (rows < 0).any():
-                raise StoreError(f"{values.folder} does not have the records of {name}. Delete it, and build again.")
-            rows = rows[max(0, span.first - part.first) : span.end - part.first]
-            is_run = rows[-1] - rows[0] + 1 == len(rows) and (np.diff(rows) == 1).all()
-            tables.append(window.slice(rows[0], len(rows)) if is_run else window.take(rows))
+            some = slice(max(0, span.first - part.first), span.end - part.first)
+            tables.append(values.of(part.part, read_index(catalog.store, part.key, part.part), some))
     return pa.concat_tables(tables)
 
 

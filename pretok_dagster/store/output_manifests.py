@@ -99,6 +99,11 @@ class SubsetManifest(Manifest):
     details: SubsetDetails = SubsetDetails()
 
     @property
+    def rows(self) -> int:
+        """Its records. It knows of no tokenizer, and so of no documents."""
+        return sum(self.details.records.values())
+
+    @property
     def sources_behind(self) -> list[str]:
         return [self.details.source] if self.details.source else []
 

@@ -154,7 +154,7 @@ def test_splits_columns_and_evals(project):
 def test_mistakes_say_what_to_do(built, output):
     for mistake, error, message in [
         (lambda: open_output(built.path, "mixx"), RecipeError, "mix"),
-        (lambda: open_output(built.path, "web"), StoreError, "name it in a mixture"),
+        (lambda: open_output(built.path, "web").stream(1), PretokError, "Name it in a mixture"),
         (lambda: open_output(built.path, "mix", split="test"), StoreError, "no split .test.. It has: train"),
         (lambda: open_output(built.path, "mix", columns=["ids"]), StoreError, "no column .ids.. It has: input_ids"),
         (lambda: open_output(built.path, "mix", version="x"), StoreError, "no version"),

@@ -9,9 +9,10 @@ from pretok_dagster.executor.base import Executor
 from pretok_dagster.inspecting.causes import by_name, counterparts, own_changes
 from pretok_dagster.inspecting.diff.documents import Group, compare_documents
 from pretok_dagster.io.folder import Folder
+from pretok_dagster.loading.views import View, tokens_behind
 from pretok_dagster.steps.changes import changed_files
 from pretok_dagster.store.bundle_lists import differing_files
-from pretok_dagster.store.manifest import Manifest
+from pretok_dagster.store.manifest import Manifest, Split
 from pretok_dagster.store.output_manifests import MixtureManifest, tokenizer_of
 from pretok_dagster.store.versions import TOKENIZER, input_of
 
@@ -20,8 +21,8 @@ def compare(
     store: Folder, before: Manifest, after: Manifest, executor: Executor, task_tokens: int, examples: int
 ) -> dict[str, Any]:
     for manifest in (before, after):
-        if manifest.kind not in ("source", "eval", "mixture"):
-            raise StoreError(f"{manifest.name!r} has no documents. Name a source, an eval or a mixture.")
+        if manifest.kind not in ("source", "subset", "eval", "mixture"):
+            raise StoreError(f"{manifest.name!r} has no documents. Name a source, a subset, an eval or a mixture.")
     pairs = list(counterparts(store, before, after))
     settings = by_name((pair.name, own_changes(store, pair)) for pair in pairs if pair.after.kind != "raw")
     files = {
@@ -47,7 +48,7 @@ def compare(
 
 
 def _described(store: Folder, manifest: Manifest) -> dict[str, Any]:
-    tokenizer = tokenizer_of(input_of(store, manifest, TOKENIZER))
+    tokenizer = tokenizer_of(input_of(store, tokens_behind(store, manifest), TOKENIZER))
     members = manifest.details.members if isinstance(manifest, MixtureManifest) else []
     return {
         "name": manifest.name,
@@ -55,12 +56,19 @@ def _described(store: Folder, manifest: Manifest) -> dict[str, Any]:
         "created": manifest.created,
         "settings": manifest.basis.options,
         "tokenizer": {"name": tokenizer.name, "identity": tokenizer.identity, "vocab_size": tokenizer.vocab_size},
-        "splits": {name: dict(split) for name, split in manifest.splits.items()},
+        "splits": {name: dict(split) for name, split in _splits(store, manifest).items()},
         "shares": {
             one.name: {"share": one.achieved, "passes": one.passes, "documents": one.documents, "tokens": one.tokens}
             for one in members
         },
     }
+
+
+def _splits(store: Folder, manifest: Manifest) -> dict[str, Split]:
+    if manifest.kind != "subset":
+        return manifest.splits
+    view = View.of(store, manifest)
+    return {name: sum((part.size for part in view.parts(name)), Split()) for name in view.source.splits}
 
 
 def _total(groups: list[Group]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from pretok_dagster.inspecting.traced_rows import Row, part_rows
 from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.io.location import Location
+from pretok_dagster.loading.views import tokens_behind
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import MixtureManifest, shards_of
@@ -116,7 +117,7 @@ def compare_documents(
 
     def groups(how: str, side: _Side) -> list[Group]:
         counts = sorted((change, count) for change, count in tally.counts.items() if change.how == how)
-        decoder = Decoder.of(store, side.manifest) if counts and examples else None
+        decoder = Decoder.of(store, tokens_behind(store, side.manifest)) if counts and examples else None
         return [
             Group(
                 names[change.source],
@@ -133,7 +134,8 @@ def compare_documents(
 
 def _sides(store: Folder, before: Manifest, after: Manifest) -> tuple[list[str], list[_Side]]:
     """The sources' names by their numbers, and both sides. Two sources that are compared count as one."""
-    shards = [{source.subject: shards_of(source) for source in sources_of(store, one)} for one in (before, after)]
+    sources = [sources_of(store, tokens_behind(store, one)) for one in (before, after)]
+    shards = [{source.subject: shards_of(source) for source in some} for some in sources]
     names = list({**shards[1], **shards[0]})
     numbers = {name: number for number, name in enumerate(names)}
     if not any(isinstance(one, MixtureManifest) for one in (before, after)):

@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 import xxhash
 
 from pretok_dagster.core.documents import DOCUMENT_COST
+from pretok_dagster.core.reasons import SUBSET
 from pretok_dagster.inspecting.diff.pairing import paired
 from pretok_dagster.io.folder import Folder, StoredFile
+from pretok_dagster.store.attributes import values_of, verdicts_folder
 from pretok_dagster.store.catalog import Catalog, Span
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import MixtureManifest
@@ -95,12 +97,16 @@ class Sidecars:
 
 @dataclass(frozen=True)
 class SpanOutcomes:
-    """`source` is the number of the span's source on both sides. A source or an eval has no `sidecars`."""
+    """`source` is the number of the span's source on both sides. Only a mixture has `sidecars`.
+
+    `subset` is the folder of a subset's version.
+    """
 
     span: Span
     source: int
     is_after: bool
     sidecars: Sidecars | None
+    subset: Folder | None = None
 
     def read(self) -> pa.Table:
         span, index = self.span, self.span.index()
@@ -111,6 +117,9 @@ class SpanOutcomes:
             copies, outcomes = self._in_mixture(self.sidecars, files, lines)
         else:
             copies, outcomes = np.ones(len(span), np.int32), places["source_split"].cast(pa.string())
+        if subset := self.subset:
+            kept = values_of(span, span.parts(), lambda part, file: verdicts_folder(subset, part.split, file))["kept"]
+            copies, outcomes = kept.to_numpy().astype(np.int32), pc.if_else(kept, outcomes, SUBSET)
         constants = [np.full(len(span), self.is_after), documents, np.full(len(span), self.source, np.int32)]
         return pa.table(
             [*constants, files, lines, index.sibling, *index.hash.T, index.length, copies, outcomes], OUTCOMES
@@ -166,7 +175,8 @@ def spans_of(
 ) -> list[SpanOutcomes]:
     """Those by which the version's own sidecars are cut, where they are. `numbers` has one for each source."""
     if not isinstance(manifest, MixtureManifest):
-        return [SpanOutcomes(span, numbers[span.source], is_after, None) for span in catalog.spans()]
+        subset = folder_of(store, manifest) if manifest.kind == "subset" else None
+        return [SpanOutcomes(span, numbers[span.source], is_after, None, subset) for span in catalog.spans()]
     spans, has_placements = catalog.spans(), manifest.format_version > 1
     if has_placements:
         files = [*placement_files(manifest, range(catalog.documents)), *left_out_files(manifest)]

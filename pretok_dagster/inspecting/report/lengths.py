@@ -11,11 +11,8 @@ import pandas as pd
 
 from pretok_dagster.core.histogram import BINS, bin_of, trimmed
 from pretok_dagster.core.reasons import DOCUMENTS_CUT
-from pretok_dagster.io.folder import Folder
+from pretok_dagster.loading.views import View
 from pretok_dagster.store.cuts import has_unrecorded_cuts, uncut_longest
-from pretok_dagster.store.manifest import Manifest
-from pretok_dagster.store.output_manifests import shards_of
-from pretok_dagster.store.shards import load_shard, read_index
 
 Lengths = Counter[int]
 """How many documents have each length."""
@@ -29,19 +26,20 @@ class SourceLengths(NamedTuple):
     unrecorded: int
 
 
-def count_lengths(store: Folder, source: Manifest, groups: Collection[str] = ()) -> SourceLengths:
+def count_lengths(view: View, groups: Collection[str] = ()) -> SourceLengths:
     """Before any cut. Documents of other groups than `groups` count under None."""
     counts: dict[tuple[str, str | None], Lengths] = defaultdict(Counter)
-    uses, unrecorded = shards_of(source), 0
-    shards = store.for_each(lambda use: load_shard(store, use.key), uses)
-    parts = ((use, part) for use, shard in zip(uses, shards, strict=True) for part in shard.parts)
-    for use, part in parts:
-        table = read_index(store, use.key, part)
-        unrecorded += part.ledger.notes[DOCUMENTS_CUT] if has_unrecorded_cuts(part, table) else 0
-        index = table.select(["group"]).to_pandas().assign(length=uncut_longest(table))
-        for group in (*groups, None):
-            chosen = ~index["group"].isin(list(groups)) if group is None else index["group"] == group
-            counts[use.split, group].update(index["length"][chosen].value_counts().to_dict())
+    unrecorded = 0
+    for split in view.source.splits:
+        counts[split, None] = Counter()
+        for part in view.parts(split):
+            table, verdicts = part.index, part.verdicts
+            unrecorded += part.part.ledger.notes[DOCUMENTS_CUT] if has_unrecorded_cuts(part.part, table) else 0
+            grouped = verdicts if verdicts is not None and "group" in verdicts.column_names else table
+            index = grouped.select(["group"]).to_pandas().assign(length=uncut_longest(table))[part.is_kept]
+            for group in (*groups, None):
+                chosen = ~index["group"].isin(list(groups)) if group is None else index["group"] == group
+                counts[split, group].update(index["length"][chosen].value_counts().to_dict())
     return SourceLengths(counts, unrecorded)
 
 

@@ -21,6 +21,7 @@ from pretok_dagster.inspecting.report.tokenizers import bytes_per_token
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.graph import steps_of
 from pretok_dagster.steps.workspace import Observer, Workspace, store_of
+from pretok_dagster.store.output_manifests import SubsetManifest
 from pretok_dagster.store.versions import Versions
 
 _KINDS = ("mixture", "eval", "source")
@@ -36,7 +37,12 @@ def report_html(recipe: Recipe, names: Sequence[str] = (), observer: Observer | 
         raise StoreError(f"Nothing has been built in {store}. Run `pretok build`.")
     with closing(Workspace(recipe, observer or Observer())) as workspace:
         freshness = freshness_of(workspace, manifests)
-    sections = [Section(store, manifest, freshness[manifest.name]) for manifest in manifests]
+    built = (Versions(store, recipe.name, name).current() for name in recipe.subsets)
+    subsets = [one for one in built if isinstance(one, SubsetManifest)]
+    sections = [
+        Section(store, made, freshness[made.name], [one for one in subsets if one.details.source == made.subject])
+        for made in manifests
+    ]
     tokenizers = {(one.tokenizer.name, one.tokenizer.version): one.tokenizer for one in sections}
     environment = SandboxedEnvironment(
         loader=jinja2.PackageLoader(str(__package__)),

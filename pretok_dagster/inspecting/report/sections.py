@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -20,18 +21,22 @@ from pretok_dagster.inspecting.report.freshness import Freshness
 from pretok_dagster.inspecting.report.history import Difference, difference
 from pretok_dagster.inspecting.report.lengths import Lengths, SourceLengths, count_lengths, histograms, statistics
 from pretok_dagster.inspecting.report.replies import reply_balance, reply_table
+from pretok_dagster.inspecting.selecting.distributions import attribute_plot
 from pretok_dagster.inspecting.traced_rows import choose_split, read_rows
 from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
+from pretok_dagster.loading.views import View, attributes_behind
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import (
     MixtureDetails,
     MixtureManifest,
     Replies,
     RowsManifest,
+    SubsetManifest,
     TokenizerManifest,
     shards_of,
 )
+from pretok_dagster.store.versions import lineage
 
 _SAMPLE_ROWS = 3
 _SPLIT_COLUMNS = {"rows": "Rows", "documents": "Documents", "tokens": "Tokens", "trained_tokens": "Trained tokens"}
@@ -50,6 +55,7 @@ class Section:
     store: Folder
     manifest: Manifest
     freshness: Freshness
+    subsets: Sequence[SubsetManifest] = ()
 
     @cached_property
     def sources(self) -> list[Manifest]:
@@ -124,6 +130,25 @@ class Section:
     def holds_pairs(self) -> bool:
         return family_of(self.manifest.columns) == "preference"
 
+    def attribute_plots(self) -> list[str]:
+        """Those of a source, each with the thresholds of its subsets."""
+        is_source = self.manifest.kind == "source"
+        attributes = attributes_behind(self.store, self.manifest, self.manifest).values() if is_source else ()
+        return [attribute_plot(self.store, attribute, self.subsets) for attribute in attributes]
+
+    def subset_table(self) -> pd.DataFrame:
+        rows = {
+            one.name: {
+                "Of": one.basis.options["source"],
+                "Where": ", ".join(one.basis.options.get("where", {})),
+                "Percentiles at": one.details.described_thresholds,
+                "Records": one.rows,
+                "Share": percent(one.rows / max(1, one.ledger.records.taken_in)),
+            }
+            for one in self.subsets
+        }
+        return pd.DataFrame.from_dict(rows, "index")
+
     def drops(self) -> list[Drops]:
         return drops_of(self.store, self.manifest)
 
@@ -150,10 +175,12 @@ class Section:
     @cached_property
     def _source_lengths(self) -> dict[str, SourceLengths]:
         members = [member.name for member in self._mixture.members] if self.manifest.kind == "mixture" else []
-        found = {}
-        for source in self.sources:
-            groups = [name.partition(":")[2] for name in members if name.startswith(f"{source.subject}:")]
-            found[source.subject] = count_lengths(self.store, source, groups)
+        sources, found = {source.subject: source for source in self.sources}, {}
+        for whole in dict.fromkeys([name.partition(":")[0] for name in members] or sources):
+            groups = [name.partition(":")[2] for name in members if name.startswith(f"{whole}:")]
+            manifest = sources.get(whole) or lineage(self.store, self.manifest)[whole]
+            source = sources[manifest.details.source] if isinstance(manifest, SubsetManifest) else manifest
+            found[whole] = count_lengths(View(self.store, manifest, source, {}), groups)
         return found
 
     @cached_property
