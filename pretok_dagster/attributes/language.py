@@ -14,6 +14,7 @@ from pretok_dagster.attributes.libraries import web_library
 from pretok_dagster.core.keys import key_of
 
 _REVISION = 1
+_MOST_CHARS = 1_000_000
 _UNKNOWN = "un"
 _CODE = r"[!-~]*[_/\\@=][!-~]*"
 """URLs, paths and the names of variables, which look like English in any language."""
@@ -41,8 +42,8 @@ class Language(Annotator):
 
 
 def languages_of(texts: Sequence[str]) -> list[str | None]:
-    """That of most of each text. None where there is too little to tell."""
-    prose = pa.array(map(str.encode, texts), pa.large_string(), size=len(texts))
+    """That of most of each text, or of the start of a very long one. None where there is too little to tell."""
+    prose = pa.array((text[:_MOST_CHARS].encode() for text in texts), pa.large_string(), size=len(texts))
     prose = pc.replace_substring_regex(prose, f"{_CODE}|{_REFUSED}", " ").cast(pa.large_binary())
     return list(map(partial(_language_of, web_library("pycld2")), prose.to_pylist()))
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pretok_dagster.attributes.rules import words as words_module
+from pretok_dagster.attributes.rules import pages, pieces
 from pretok_dagster.attributes.rules.annotators import Rules, pages_of
 from pretok_dagster.attributes.rules.characters import code_points, kinds_of
 from pretok_dagster.attributes.rules.ngrams import Repeats
@@ -179,8 +179,10 @@ def test_a_verdict_depends_on_no_other_page(texts):
         assert Rules(name, **thresholds).judge(shared) == [judge(name, text, **thresholds)[0] for text in texts]
 
 
-def test_a_page_that_is_split_in_pieces_is_counted_whole(monkeypatch):
-    monkeypatch.setattr(words_module, "PIECE_CHARS", 400)
-    text = f"the and {words(298)}"
-    assert [judge("gopher", text, max_words=most)[0] for most in (300, 299)] == ["ok", "max_words"]
-    assert judge("c4", f"{words(200)}. " * 5, f"{words(200)}. " * 4) == ["ok", "min_sentences"]
+def test_a_page_that_is_read_in_pieces_is_measured_whole(monkeypatch):
+    for module in (pieces, pages):
+        monkeypatch.setattr(module, "PIECE_CHARS", 120)
+    runs = {rule: None for rule in THRESHOLDS["gopher"].model_fields if "_gram" in rule or rule == "min_stop_words"}
+    for name, examples in EXAMPLES.items():
+        for rule, text in (example for example in examples if example[0] not in runs):
+            assert judge(name, text, **(runs if name == "gopher" else {})) == [rule]

@@ -11,8 +11,8 @@ from pretok_dagster.attributes.rules.c4 import c4
 from pretok_dagster.attributes.rules.fineweb import fineweb
 from pretok_dagster.attributes.rules.gopher import gopher
 from pretok_dagster.attributes.rules.pages import Pages
+from pretok_dagster.attributes.rules.pieces import in_groups
 from pretok_dagster.attributes.rules.verdicts import Verdicts
-from pretok_dagster.attributes.rules.words import in_groups
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.recipe.thresholds import THRESHOLDS
 

@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 
 from pretok_dagster.attributes.rules.lines import Lines
 from pretok_dagster.attributes.rules.pages import Pages
+from pretok_dagster.attributes.rules.pieces import in_groups, pieces_of
 from pretok_dagster.attributes.rules.verdicts import Verdicts
-from pretok_dagster.attributes.rules.words import Words, in_groups, pieces_of
+from pretok_dagster.attributes.rules.words import Words
 from pretok_dagster.recipe.thresholds import C4Thresholds
 
 _SPACE, _NO_SPACE = r"[\s\v\x85\pZ]", r"[^\s\v\x85\pZ]"
@@ -19,11 +20,14 @@ _NOTICE = f"{_JAVASCRIPT}|terms of use|(privacy|cookie) policy|use(s| of)? cooki
 
 
 def c4(pages: Pages, thresholds: C4Thresholds, verdicts: Verdicts) -> None:
-    lines = _lines_that_count(pages.lines, thresholds)
-    _placeholders_and_code(lines, thresholds, verdicts)
-    if least := thresholds.min_sentences:
-        lines = lines.only(verdicts.open[lines.page])
-        verdicts.check("min_sentences", _sentences(lines.only(~lines.match(_NOTICE)), least))
+    sentences = np.zeros_like(pages.chars)
+    for lines in pages.lines():
+        lines = _lines_that_count(lines, thresholds)
+        _placeholders_and_code(lines, thresholds, verdicts)
+        if least := thresholds.min_sentences:
+            lines = lines.only((verdicts.open & (sentences < least))[lines.page])
+            sentences += _sentences(lines.only(~lines.match(_NOTICE)), least)
+    verdicts.check("min_sentences", sentences)
 
 
 def _lines_that_count(lines: Lines, thresholds: C4Thresholds) -> Lines:

@@ -1,8 +1,11 @@
 """Gopher's repetition rules, then its quality rules (Rae et al., 2021, appendix A)."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow.compute as pc
 
+from pretok_dagster.attributes.rules.duplicates import duplicates
 from pretok_dagster.attributes.rules.lines import Lines
 from pretok_dagster.attributes.rules.ngrams import Repeats
 from pretok_dagster.attributes.rules.pages import Pages
@@ -21,22 +24,20 @@ def gopher(pages: Pages, thresholds: GopherThresholds, verdicts: Verdicts) -> No
 
 
 def _repeated_paragraphs(pages: Pages, verdicts: Verdicts) -> None:
-    split = Lines.split(pc.utf8_trim_whitespace(pages.as_arrow()), "\n\n")
-    # Further line breaks between two paragraphs belong to neither.
-    split = Lines(pc.ascii_ltrim(split.text, "\n"), split.page, split.pages)
-    repeats = split.is_repeat & (split.chars > 0)
-    verdicts.check("max_duplicate_paragraphs", split.count(repeats), per=split.count(split.chars > 0))
-    verdicts.check("max_duplicate_paragraph_chars", split.count_chars(repeats), per=pages.chars)
+    def split(text: str) -> Iterable[str]:
+        return filter(None, (paragraph.strip("\n") for paragraph in text.split("\n\n")))
+
+    count, repeats, chars = duplicates([text.strip() for text in pages.texts], verdicts.open, "\n\n", split)
+    verdicts.check("max_duplicate_paragraphs", repeats, per=count)
+    verdicts.check("max_duplicate_paragraph_chars", chars, per=pages.chars)
 
 
 def _repeated_lines(pages: Pages, verdicts: Verdicts) -> None:
-    lines = pages.lines
-    repeats = lines.is_repeat & (lines.chars > 0)
+    count, repeats, chars = duplicates(pages.texts, verdicts.open, "\n", lambda text: filter(None, text.split("\n")))
     # As in datatrove, a line break at either end of the page makes an empty line, and no other does.
     opens, closes = np.array([(text[:1] == "\n", text[-1:] == "\n") for text in pages.texts]).T
-    count = lines.count(lines.chars > 0) + opens + closes
-    verdicts.check("max_duplicate_lines", lines.count(repeats) + (opens & closes), per=count)
-    verdicts.check("max_duplicate_line_chars", lines.count_chars(repeats), per=pages.chars)
+    verdicts.check("max_duplicate_lines", repeats + (opens & closes), per=count + opens + closes)
+    verdicts.check("max_duplicate_line_chars", chars, per=pages.chars)
 
 
 def _repeated_words(pages: Pages, thresholds: GopherThresholds, verdicts: Verdicts) -> None:
@@ -62,16 +63,22 @@ def _quality(pages: Pages, thresholds: GopherThresholds, verdicts: Verdicts) -> 
     verdicts.check("max_hashes_per_word", hashes, per=counts["all"])
     verdicts.check("max_ellipses_per_word", ellipses, per=counts["all"])
 
-    lines = pages.lines
-    lines = lines.only(verdicts.open[lines.page] & ~(lines.is_last & (lines.chars == 0)))
-    trimmed = pc.utf8_trim_whitespace(lines.text)
-    bullets = pc.or_(pc.starts_with(trimmed, "•"), pc.starts_with(trimmed, "-"))
-    trailing_off = pc.or_(pc.ends_with(trimmed, "..."), pc.ends_with(trimmed, "…"))
-    verdicts.check("max_bullet_lines", lines.count(np.asarray(bullets)), per=lines.count())
-    verdicts.check("max_ellipsis_lines", lines.count(np.asarray(trailing_off)), per=lines.count())
+    count, bullets, trailing_off = np.sum([_line_marks(lines, verdicts.open) for lines in pages.lines()], axis=0)
+    count -= [text.endswith("\n") for text in texts]
+    verdicts.check("max_bullet_lines", bullets, per=count)
+    verdicts.check("max_ellipsis_lines", trailing_off, per=count)
 
     verdicts.check("min_alphabetic_words", counts["alphabetic"], per=counts["all"])
     stop_words = np.zeros_like(pages.chars)
     for rows, words in pages.words(verdicts.open):
         stop_words[rows] = words.different_among(thresholds.stop_words)
     verdicts.check("min_stop_words", stop_words)
+
+
+def _line_marks(lines: Lines, wanted: np.ndarray) -> np.ndarray:
+    """Three rows: each page's lines, those that start with a bullet, and those that end with an ellipsis."""
+    lines = lines.only(wanted[lines.page])
+    trimmed = pc.utf8_trim_whitespace(lines.text)
+    bullets = pc.or_(pc.starts_with(trimmed, "•"), pc.starts_with(trimmed, "-"))
+    trailing_off = pc.or_(pc.ends_with(trimmed, "..."), pc.ends_with(trimmed, "…"))
+    return np.array([lines.count(), lines.count(np.asarray(bullets)), lines.count(np.asarray(trailing_off))])

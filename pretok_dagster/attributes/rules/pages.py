@@ -1,17 +1,19 @@
 """Some pages, with what more than one set of rules measures on them. Each thing is measured once, when first needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from pretok_dagster.attributes.rules.characters import SPACE, UNSPACED, code_points, has, kinds_of
 from pretok_dagster.attributes.rules.lines import Lines
-from pretok_dagster.attributes.rules.words import COUNTS, Words, pieces_of
+from pretok_dagster.attributes.rules.pieces import PIECE_CHARS, pieces_between, pieces_of
+from pretok_dagster.attributes.rules.words import COUNTS, Words
 
 
 class Pages:
+    """`texts` is one of the groups that `in_groups` makes."""
+
     def __init__(self, texts: Sequence[str]) -> None:
         self.texts = texts
         self.chars = np.fromiter(map(len, texts), np.int64, len(texts))
@@ -24,13 +26,15 @@ class Pages:
         """False where the characters of scripts without spaces, such as Chinese, outnumber the spaces."""
         return np.array([text.isascii() or sum(map(_spaces_to_spare, pieces_of(text))) >= 0 for text in self.texts])
 
-    @cached_property
-    def lines(self) -> Lines:
-        return Lines.split(self.as_arrow(), "\n")
+    def lines(self) -> Iterable[Lines]:
+        """All the lines, in order. Those of a long page come in several parts."""
+        if self.chars.sum() <= PIECE_CHARS:
+            return [self._all_lines]
+        return (Lines.split([piece]) for piece in pieces_between(self.texts[0], "\n"))
 
-    def as_arrow(self) -> pa.Array:
-        # Arrow would leave a copy in UTF-8 inside each string that it is given.
-        return pa.array(map(str.encode, self.texts), pa.string(), size=len(self.texts))
+    @cached_property
+    def _all_lines(self) -> Lines:
+        return Lines.split(self.texts)
 
     def words(self, wanted: np.ndarray) -> list[tuple[np.ndarray, Words]]:
         """The words of at least the `wanted` pages, each with its pages' numbers. A long page gives its first piece."""

@@ -1,6 +1,6 @@
 """The words of some texts, as arrays with a row for each word."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -19,34 +19,8 @@ from pretok_dagster.attributes.rules.characters import (
 )
 from pretok_dagster.attributes.rules.splitting import MARGIN, word_spans
 
-PIECE_CHARS = 1_500_000
-"""The most of one text that is split at once. That bounds the memory, and lets a word's index fit in 21 bits."""
-_GROUP_CHARS = 2**19
-"""Enough to hide the cost of a call to NumPy, and little enough for its arrays to stay in the processor's cache."""
-
-
 COUNTS = ("all", "alphabetic", "plain", "plain_chars")
 """The columns of `Words.counts`. A plain word is one that is more than punctuation."""
-
-
-def pieces_of(text: str) -> Iterator[str]:
-    """Cuts at a space or a line break where there is one. An empty text is one piece."""
-    start = 0
-    while len(text) - start > PIECE_CHARS:
-        end = start + PIECE_CHARS
-        space = max(text.rfind(character, end - PIECE_CHARS // 8, end) for character in " \n")
-        yield text[start : (start := space if space > 0 else end)]
-    yield text[start:]
-
-
-def in_groups(texts: Sequence[str]) -> Iterator[Sequence[str]]:
-    """Consecutive texts to work on at once. A long one stands alone."""
-    start = chars = 0
-    for end, text in enumerate(texts):
-        if (chars := chars + len(text) + 1) > _GROUP_CHARS and end > start:
-            yield texts[start:end]
-            start, chars = end, len(text) + 1
-    yield texts[start:]
 
 
 class Words:
