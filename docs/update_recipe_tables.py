@@ -1,7 +1,8 @@
-"""Write the tables of docs/recipe.md from the recipe's models: `python docs/update_recipe_tables.py`."""
+"""Write the tables of docs/reference.md from the source: `python docs/update_recipe_tables.py`."""
 
 import inspect
 import re
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from pretok_dagster.core.reasons import REASONS
 from pretok_dagster.recipe import attributes, mixtures, model, thresholds
 from pretok_dagster.recipe.sources import base, chat, conditions, pairs, pretokenized, prompted, text, turns
 
-PAGE = Path(__file__).with_name("recipe.md")
+PAGE = Path(__file__).with_name("reference.md")
 TABLES: dict[str, tuple[type[BaseModel], type[BaseModel] | None]] = {
     "top level": (model.Recipe, None),
     "tokenizer": (model.TokenizerOptions, None),
@@ -20,8 +22,7 @@ TABLES: dict[str, tuple[type[BaseModel], type[BaseModel] | None]] = {
     "any source or eval": (base.Source, None),
     "hub": (base.Hub, None),
     "any source": (base.TrainingSource, base.Source),
-    "comparison": (conditions.Comparison, None),
-    "condition": (conditions.Condition, conditions.Comparison),
+    "condition": (conditions.Condition, None),
     "text": (text.TextSource, base.TrainingSource),
     "fim": (text.Fim, None),
     "prompt_completion": (pairs.PairSource, base.TrainingSource),
@@ -44,23 +45,49 @@ _MARKED = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTAL
 
 
 def updated(page: str) -> str:
-    return _MARKED.sub(lambda found: f"{found[1]}{_table(found[2])}{found[3]}", page)
+    first_in: dict[str, str] = {}
+    return _MARKED.sub(lambda found: f"{found[1]}{_generated(found[2], first_in)}{found[3]}", page)
 
 
-def _table(name: str) -> str:
+def _generated(name: str, first_in: dict[str, str]) -> str:
     if name == "presets":
-        rows = [f"| `{kind}` | `{_as_yaml(keys)}` |" for kind, keys in base.PRESETS.items()]
-        return "\n".join(["| Kind | Sets |", "|---|---|", *rows, ""])
+        return _table(["Kind", "Sets"], [f"`{kind}` | `{_as_yaml(keys)}`" for kind, keys in base.PRESETS.items()])
+    if name == "reasons":
+        rows = [f"`{key}` | {reason.by} | {reason.meaning}" for key, reason in REASONS.items()]
+        return _table(["Reason", "Left out by", "Meaning"], rows)
+    if name in thresholds.THRESHOLDS:
+        defaults = [f"`{key}: {_as_yaml(field.default)}`" for key, field in _fields(name).items()]
+        return f"**`{name}`** has {_listed(defaults)}.\n"
+    return _keys(name, first_in)
+
+
+def _keys(name: str, first_in: dict[str, str]) -> str:
+    """A row that an earlier table has is only named. `first_in` says which table first had each row."""
+    rows, repeated = [], defaultdict(list)
+    for key, field in _fields(name).items():
+        row = f"`{key}` | {_default(field)} | {_cell(str(field.description))}"
+        if issubclass(TABLES[name][0], base.Source) and first_in.setdefault(row, name) != name:
+            repeated[first_in[row]].append(f"`{key}`")
+        else:
+            rows.append(row)
+    others = " ".join(f"It shares {_listed(keys)} with `{table}`." for table, keys in repeated.items())
+    return _table(["Key", "Default", "Meaning"], rows) + (f"\n{others}\n" if others else "")
+
+
+def _fields(name: str) -> dict[str, FieldInfo]:
+    """A section's own keys come first, then those that it inherits."""
     section, shown = TABLES[name]
-    # A section's own keys first, then those that it shares with others.
     keys = dict.fromkeys(key for owner in section.__mro__ for key in inspect.get_annotations(owner))
     fields = {key: section.model_fields[key] for key in keys if key in section.model_fields}
-    rows = [
-        f"| `{field.alias or key}` | {_default(field)} | {_cell(str(field.description))} |"
-        for key, field in fields.items()
-        if shown is None or key not in shown.model_fields
-    ]
-    return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
+    return {field.alias or key: field for key, field in fields.items() if not (shown and key in shown.model_fields)}
+
+
+def _table(header: list[str], rows: list[str]) -> str:
+    return "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *(f"| {row} |" for row in rows), ""])
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _cell(said: str) -> str:

@@ -15,7 +15,7 @@ from tests.project import pretok
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WALKED = ["pretraining", "fine-tuning", "evals", "experiments", "commands", "store", "inspecting"]
+WALKED = ["pretraining", "fine-tuning", "duplicates", "experiments", "reference", "inspecting"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
@@ -35,7 +35,8 @@ def completed(fragment):
     recipe = {"tokenizer": "any", **fragment}
     named = [mixture.get("sources", []) for mixture in recipe.get("mixtures", {}).values()]
     for name in (name for sources in named or [["stand-in"]] for name in sources):
-        recipe.setdefault("sources", {}).setdefault(name.partition(":")[0], {"kind": "pile", "files": "any"})
+        if (source := name.partition(":")[0]) not in recipe.get("subsets", {}):
+            recipe.setdefault("sources", {}).setdefault(source, {"kind": "pile", "files": "any"})
     return yaml.safe_dump(recipe)
 
 
@@ -58,7 +59,7 @@ def test_commands_parse(page):
 def test_the_command_table_has_every_flag():
     rows = {
         row.split()[2].strip("`"): row
-        for row in (ROOT / "docs/commands.md").read_text().split("\n")
+        for row in (ROOT / "docs/reference.md").read_text().split("\n")
         if row.startswith("| `pretok ")
     }
     for name, command in typer.main.get_command(app).commands.items():
@@ -66,7 +67,9 @@ def test_the_command_table_has_every_flag():
         assert set(re.findall(r"--[a-z-]+", rows[name])) == flags
 
 
-@each_page
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("examples/*/README.md")], ids=lambda page: page.stem
+)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.S | re.M)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
@@ -75,6 +78,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
 @pytest.mark.slow

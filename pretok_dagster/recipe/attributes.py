@@ -28,29 +28,27 @@ class Attribute(Section):
     """A value for each record. It is computed once for each file, and stored beside the shards."""
 
     function: Text | None = None
-    """A Python function of yours, written `score.py:function`, or a built-in one: `language`, `gopher`, `c4`,
-    `fineweb` or `chars`. Yours takes a list of records, after the `transform`, and returns a list of values. A name
-    alone stands for this key."""
+    """`score.py:function`, which maps a list of records to a list of values; or `language`, `gopher`, `c4`, `fineweb`
+    or `chars`. A name alone stands for this key."""
     args: dict[Text, Any] = Field({}, repr=False)
-    """Keyword arguments for `function`. Those of `gopher`, `c4` and `fineweb` are their thresholds."""
+    """Keyword arguments for `function`."""
     batch: int = Field(256, gt=0)
     """The most records that `function` gets in one call."""
     workers: int | None = Field(None, gt=0)
-    """The most processes that load and run `function` or `fasttext`, as for a large model or one on a GPU. Default:
-    all."""
+    """The most processes that load the model. Default: all."""
     fasttext: Text | None = None
-    """The local file of a fastText classifier. Each worker loads it once."""
+    """The local file of a fastText classifier."""
     label: Text | None = None
-    """With `fasttext`: the label whose probability is the value, such as `__label__hq`. Without it, the value is the
-    likeliest label."""
+    """The label whose probability is the value. Without it, the value is the likeliest label."""
     files: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
-    """A side file that holds the values, or a folder or glob of them. It may be larger than memory."""
+    """Side files that hold the values. They may be larger than memory."""
     by: Text | None = None
-    """With `files`: the field that both a record and its row in the side file have, such as `url`."""
+    """The field that joins a record to its row there, such as `url`."""
     field: Text | None = None
-    """The field that holds the value: of the side file, or else of the record itself."""
+    """The field of the value, in the side file or else in the record."""
     format: Format | None = None
-    """That of the side file. Default: what its extension says."""
+    """The side files' format, if their extension does not say it: `jsonl`, `json`, `parquet`, `arrow`, `csv`, `tsv`,
+    `text`, `warc`, `wet` or `html`."""
 
     _shown_args: dict[str, Any] | None = PrivateAttr(None)
 
@@ -105,8 +103,7 @@ class SubsetCondition(Condition):
     """A value passes if it meets all the keys that are given."""
 
     percentile: Annotated[list[Percent], Field(min_length=2, max_length=2)] | None = None
-    """`[LOW, HIGH]`: that range of the training records of the subset's `source`, ranked from the least value to the
-    greatest. `[90, 100]` is the top tenth."""
+    """A range of ranks among its `source`'s training records. `[90, 100]` is the top tenth."""
 
     @field_validator("percentile")
     @classmethod
@@ -129,9 +126,9 @@ class Subset(Section):
     source: Text
     """A source, or another subset."""
     where: dict[Text, SubsetWanted] = {}
-    """As a source's `where`, but over attributes, any field of the record, and `chars`. It also has `percentile`."""
+    """Conditions on attributes, fields and `chars`."""
     group_by: Text | None = None
-    """An attribute or a field whose values a mixture can address as `subset:value`. Default: that of `source`."""
+    """An attribute or a field that gives groups. Default: that of `source`."""
 
     @property
     def attributes(self) -> list[str]:

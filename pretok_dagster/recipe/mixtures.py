@@ -53,10 +53,9 @@ class Phase(Section):
     """An entry of `after`."""
 
     mixture: Text
-    """The earlier mixture: `main`, `main@5fa4c7ab` or `main@latest`."""
+    """`main`, `main@5fa4c7ab` or `main@latest`."""
     rows: int | None = Field(None, ge=0)
-    """How many rows of its `train` the model saw. Only the documents that have a token in those count as used.
-    Default: all."""
+    """How many rows of its `train` the model saw. Default: all."""
 
     @property
     def name(self) -> str:
@@ -80,67 +79,53 @@ class Mixture(Section):
     """Documents of several sources, selected, shuffled and laid out in rows."""
 
     sources: dict[Text, Annotated[float, Field(ge=0)] | None] = Field({}, min_length=1)
-    """A list of sources takes every document once. A mapping gives each a weight, and the weights are normalised.
-    A subset stands wherever a source does. `source:value` names one group of a source with `group_by`, and
-    `"source:*"` every group that is not listed, each with the weight beside it."""
+    """A list of members, or a mapping to weights. A member is a source, a subset, one group as `source:value`, or each
+    unlisted group as `"source:*"`."""
     weight_by: Literal["tokens", "trained_tokens", "documents"] = "tokens"
-    """What the weights share out: `tokens`, `trained_tokens` (those with a label) or `documents`."""
+    """What the weights share out: `tokens`, `trained_tokens` or `documents`."""
     token_budget: TokenCount | None = None
-    """How many tokens to select for `train`, such as `2000000`, `500M` or `1.5B`."""
+    """The most tokens in `train`, such as `500M` or `1.5B`."""
     until: Literal["first_exhausted", "all_exhausted"] = "first_exhausted"
-    """With weights and no budget: `first_exhausted` stops when one source runs out; `all_exhausted` repeats sources
-    until every one has been used whole."""
+    """With weights and no budget: stop when one member runs out (`first_exhausted`), or when all have
+    (`all_exhausted`)."""
     max_repeats: Passes | dict[Text, Passes] | None = None
-    """The most passes over a member; needing more is an error. One number holds for all, and a mapping such as
-    `{code: 4}` for those that it names. Default: 1, or no cap under `all_exhausted`."""
+    """The most passes over each member: a number, or a mapping such as `{code: 4}`. Default: 1, or no cap under
+    `all_exhausted`."""
     when_short: Literal["fail", "redistribute"] = "fail"
-    """With a `token_budget`, for a member that would pass its `max_repeats`: `fail`, or `redistribute`, under which it
-    stops there and the others share the rest by their weights."""
+    """Where a member cannot fill its share of the budget: `fail`, or `redistribute` the rest by weight."""
     after: Phases = []
-    """Mixtures that the model has already seen. This one takes the documents that they left before it repeats any,
-    and their passes count toward `max_repeats`. It inherits their hold-outs, and holds out nothing they trained on.
-    It also inherits `dedup` and `decontaminate`, unless it sets them. With `main`, a build stops if that mixture's
-    documents have changed. `main@5fa4c7ab` names a version, and `main@latest` follows every change.
-    `{mixture: main, rows: 51200}` branches off after that many rows."""
+    """Mixtures that the model has already seen."""
     temperature: float | None = Field(None, gt=0)
-    """With a list of two or more: gives them weights in proportion to size^(1/T). Above 1 it favours small ones."""
+    """Weights a list by size^(1/T)."""
     shuffle: bool = True
-    """Whether to shuffle all the documents together. `false` keeps source, file and line order."""
+    """`false` keeps source, file and line order."""
     seed: int = Field(0, ge=0)
     """Decides which documents are selected, and their order."""
     same_documents_as: Text | None = None
-    """A mixture whose documents, splits and order this one takes, in place of `sources` and every key that selects or
-    curates. The tokenizer and the keys that lay out rows are this mixture's own."""
+    """A mixture whose documents to take, in place of every key that selects or curates."""
     tokenizer: Text | None = None
-    """One of the names under `tokenizers`. Default: the recipe's `tokenizer`."""
+    """One of the names under `tokenizers`."""
     sequence_len: Length | None = None
-    """The most tokens in a row. Longer text is split into several rows. Only `unpadded` can do without it."""
+    """The most tokens in a row. Longer text goes on in the next. Only `unpadded` can do without it."""
     overlong: Literal["drop", "truncate", "fail"] = "drop"
-    """What becomes of a pair, a chat, a `fim` example or a labelled token row that is longer than `sequence_len`:
-    `drop`, `truncate` or `fail`. One that truncation leaves with nothing to train on is dropped. Under `concat` nothing
-    is too long."""
+    """What to do with a longer document that cannot be split: `drop`, `truncate` or `fail`."""
     max_dropped: Share = 0.05
-    """The build fails when more than this share of any member's documents is dropped as overlong."""
+    """The build fails if a larger share of any member is overlong."""
     layout: Layout = "unpadded"
-    """`unpadded`: one document to a row. `padded`: the same, filled up to `sequence_len`. `packed`: as many whole
-    documents as fit, with a `seq_lengths` column. `concat`: one stream of tokens, cut into full rows."""
+    """How documents fill rows: `unpadded`, `padded`, `packed` or `concat`."""
     columns: Names = Field(["input_ids", "attention_mask", "labels"], min_length=1)
     """The columns of a row. There are also `position_ids`, `seq_lengths` and, with one document to a row,
-    `prefix_cutoff`, `truncated`, `source`, `document_index` and the sources' `keep_fields`. Preference
-    pairs, feedback and prompts have their own columns in place of those of tokens."""
+    `prefix_cutoff`, `truncated`, `source`, `document_index` and kept fields."""
     list_type: Literal["list", "large_list"] = "list"
-    """The Arrow type of the token columns: `list` or `large_list`."""
+    """The Arrow type of token columns: `list` or `large_list`."""
     validation: float = Field(0, ge=0, lt=1)
-    """The share of documents to hold out as `validation`, from sources with no such split. A hash of the content
-    decides, so a document never changes sides as the data grows."""
+    """The share of documents to hold out."""
     dedup: Literal["exact", "near"] | None = None
-    """`exact` keeps the first copy of each document; across splits, the held-out one. `near` also drops documents
-    with nearly the same words as one that stays."""
+    """Drops `exact` copies, or `near` ones too."""
     similarity: float = Field(0.8, ge=0.3, le=1)
-    """Under `dedup: near`: how alike two documents must be, from 0.3 to 1. It is the share of their word 5-grams that
-    both have."""
+    """How alike near duplicates must be, from 0.3 to 1."""
     decontaminate: Names = []
-    """Names of evals. A document that shares a run of 13 words with a prompt or a solution is dropped."""
+    """Evals whose text must stay out."""
     exports: Annotated[
         list[ExportFormat], BeforeValidator(as_list, json_schema_input_type=ExportFormat | list[ExportFormat])
     ] = []

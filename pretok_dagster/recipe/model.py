@@ -42,24 +42,22 @@ class TokenizerOptions(Section):
     """A tokenizer, and what to change in it."""
 
     name: Text
-    """A Hub id, or a folder that holds the tokenizer's files."""
+    """A Hub id or a folder."""
     revision: Text | None = None
-    """For a Hub id: a branch, tag or commit. It is resolved once, into `pretok.lock`."""
+    """A branch, tag or commit."""
     chat_template: Text | None = None
-    """A Jinja file, in place of the tokenizer's own chat template. Chats need one of the two."""
+    """A Jinja file, in place of the tokenizer's own template."""
     add_tokens: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
-    """Tokens to add to the vocabulary. One that is already there keeps its id. Their text in a record becomes the
-    token, unless it marks structure: BOS, EOS, padding or a turn of the chat template."""
+    """Tokens to add. One that is already there keeps its id."""
     pad_token: Text | None = None
-    """The token that fills padded rows. Default: the tokenizer's own, else EOS."""
+    """The token that pads rows. Default: the tokenizer's own, else EOS."""
     eos_token: Text | None = None
     """The token that ends a document. Default: the tokenizer's own."""
     backend: Literal["transformers", "file"] = "transformers"
-    """`transformers` gives the ids of `AutoTokenizer`, which rebuilds some tokenizers. `file` takes `tokenizer.json`
-    as it is."""
+    """`transformers` gives the ids of `AutoTokenizer`, and `file` those of `tokenizer.json`."""
 
     engine: Literal["auto", "reference"] = "auto"
-    """`auto` uses the fast engine where it gives the same ids as `transformers`. `reference` never uses it."""
+    """`auto` uses the fast engine where it is exact. `reference` never does."""
 
 
 AnyTokenizer = Annotated[
@@ -71,9 +69,9 @@ class ExecutorOptions(Section):
     """Where the work runs."""
 
     workers: int | None = Field(None, gt=0)
-    """How many local processes do the work. Default: the usable cores."""
+    """The number of local processes. Default: the usable cores."""
     dask: Text | None = None
-    """The address of a Dask scheduler, such as `tcp://head:8786`, in place of local processes."""
+    """The address of a Dask scheduler."""
 
     @model_validator(mode="after")
     def _one_place(self) -> Self:
@@ -88,35 +86,33 @@ class Recipe(Section):
     version: Annotated[Literal[1], BeforeValidator(lambda said: 1 if said == "1" else said)] = 1
     """The version of the recipe format."""
     name: Name = "pretok"
-    """Prefixes asset keys and store folders, so that several recipes can share a deployment and a store.
-    The default is the recipe file's name: `sft` for `sft.yaml`. A store outside the recipe's folder needs one."""
+    """Prefixes asset keys and store folders. The default is the recipe file's name."""
     store: Text = Field("store", repr=False)
-    """The folder or URL where everything that is built is kept."""
+    """The folder or URL for all that is built."""
     storage_options: dict[str, dict[str, Any]] = Field({}, repr=False, exclude=True)
-    """fsspec options for each protocol, such as `s3: {endpoint_url: …}`, or for one origin, such as
-    `https://example.org: {headers: …}`. They are never recorded or shown."""
+    """fsspec options for each protocol or origin."""
     tokenizer: AnyTokenizer
-    """The tokenizer of every mixture and eval that names no other: a Hub id, a folder, or a mapping with `name`."""
+    """A Hub id, a folder, or a mapping with `name`."""
     tokenizers: dict[Name, AnyTokenizer] = {}
-    """More tokenizers, by name, each written like `tokenizer`. A mixture or an eval chooses one with `tokenizer`."""
+    """More tokenizers, by name."""
     executor: ExecutorOptions = Field({}, validate_default=True)
-    """Where the work runs: `{workers: N}` or `{dask: ADDRESS}`. Default: a process for each usable core."""
+    """Where the work runs."""
     schedule: str | None = None
-    """A cron line, such as `"0 3 * * *"`. Dagster's daemon builds what has changed at those times."""
+    """A cron line for Dagster's daemon."""
     timezone: str = "UTC"
-    """The schedule's time zone, such as `Europe/Oslo`."""
+    """The schedule's time zone."""
     watch: bool = False
-    """Whether Dagster's daemon builds what has changed when files arrive, change or go."""
+    """Whether Dagster's daemon builds when an input changes."""
     settle: float = Field(30, ge=0)
-    """Seconds that a file must stay unchanged before the schedule or the sensor picks it up."""
+    """Seconds that a file must stay unchanged before the daemon takes it."""
     sources: dict[Name, AnySource] = {}
-    """Training data, by name. Each is tokenized once for each tokenizer, however many mixtures use it."""
+    """Training data, by name."""
     subsets: dict[Name, Subset] = {}
-    """Parts of sources, by name, chosen by attributes and fields. A new one neither scores nor tokenizes again."""
+    """Parts of sources, by name."""
     evals: dict[Name, Eval] = {}
-    """Evaluation sets, by name. Each gives one row for each record, in file order."""
+    """Benchmarks, by name."""
     mixtures: dict[Name, Mixture] = {}
-    """What trainers load, by name: the documents of sources, laid out in rows."""
+    """What trainers load, by name."""
 
     _path: Path = PrivateAttr(default_factory=lambda: Path("pretok.yaml").absolute())
     _url_variables: dict[str, UrlVariables] = PrivateAttr({})

@@ -243,6 +243,6 @@ def test_each_asset_shows_examples_of_what_it_dropped(project):
 
 
 def test_the_manual_has_every_reason_in_the_same_words():
-    manual = (ROOT / "docs/inspecting.md").read_text()
+    manual = (ROOT / "docs/reference.md").read_text()
     for name, reason in REASONS.items():
         assert f"| `{name}` | {reason.by} | {reason.meaning} |" in manual

@@ -1,4 +1,4 @@
-"""The JSON Schema and docs/recipe.md say what the models do."""
+"""The JSON Schema and docs/reference.md say what the models do."""
 
 import json
 import runpy
@@ -63,13 +63,14 @@ def test_the_schema_refuses_what_is_wrong(text):
 
 
 def test_the_page_is_up_to_date():
-    page = (ROOT / "docs" / "recipe.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference.md").read_text("utf-8")
     assert all(f"<!-- generated: {name} -->" in page for name in SCRIPT["TABLES"])
     assert page == SCRIPT["updated"](page), "run `python docs/update_recipe_tables.py`"
 
 
 def test_every_section_has_a_table():
-    assert set(recipe_schema()["$defs"]) <= {section.__name__ for section, _ in SCRIPT["TABLES"].values()}
+    shown = {owner.__name__ for section, _ in SCRIPT["TABLES"].values() for owner in section.__mro__}
+    assert set(recipe_schema()["$defs"]) <= shown
 
 
 def choices(annotation):

@@ -108,13 +108,13 @@ class Hub(Section):
     dataset: Text
     """The dataset's id, or its folder."""
     config: Text | None = None
-    """Which of its configurations (subsets) to read. Default: the dataset's own default."""
+    """Which of its configurations to read."""
     data_dir: Text | None = None
-    """A folder within the dataset, as in `load_dataset`. Only its files are read, and their names give the splits."""
+    """A folder within the dataset, as in `load_dataset`."""
     split: Split | None = None
-    """The one split to read. Without it a source reads every split, and an eval reads `test`."""
+    """The one split to read. Default: every split for a source, and `test` for an eval."""
     revision: Text | None = None
-    """A branch, tag or commit. It is resolved once, into `pretok.lock`."""
+    """A branch, tag or commit."""
 
 
 class Source(Section):
@@ -126,40 +126,35 @@ class Source(Section):
     holds_ids: ClassVar[bool] = False
 
     kind: str
-    """What one record is. The kinds are described below."""
+    """For a source: `text`, `pile`, `prompt_completion`, `chat`, `preference`, `feedback`, `prompt` or `pretokenized`.
+    For an eval: `prompt_completion` or `humaneval`."""
     files: dict[Split, Paths] | None = Field(None, min_length=1)
-    """A file, folder or glob, a list of those, or a mapping from split names to any of those. A folder is read with
-    its subfolders, in sorted order. With no split named, a source's files are `train` and an eval's are `test`."""
+    """A file, folder or glob, a list of those, or a mapping from splits to those."""
     exclude: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
-    """Globs of files to leave out, such as `data/quiz.jsonl` or `*.bak.jsonl`. One without `/` matches a file or
-    folder of that name at any depth. Others start at the recipe's folder, or at the folder that `files` names."""
+    """Globs to leave out. One without `/` matches a name at any depth."""
     hub: Annotated[Hub | None, BeforeValidator(shorthand_for("dataset"), json_schema_input_type=str | Hub)] = None
     """A Hub dataset in place of `files`: its id, or a mapping with `dataset`."""
     format: Format | None = None
     """`jsonl`, `json`, `parquet`, `arrow`, `csv`, `tsv`, `text`, `warc`, `wet` or `html`. Default: what each file's
     extension says."""
     encoding: str = "utf-8-sig"
-    """The text encoding of the files, such as `utf-16` or `cp1252`. The default is UTF-8, with or without a BOM."""
+    """A text encoding, such as `cp1252`. A byte order mark of UTF-16 or UTF-32 overrules it."""
     delimiter: str | None = None
-    """The character between the cells of a CSV or TSV file. Default: the comma, semicolon, tab or bar that the header
-    has, or what a first line such as `sep=;` says."""
+    """The character between cells. Default: found from the header."""
     transform: Annotated[list[Function], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
-    """`c4_lines`, `mask_pii` or a Python function of yours, written `clean.py:function`; or a list of those, which run
-    in order. A function takes a record as a dict, and returns a dict, a list of dicts, or `None` to drop it. All other
-    keys see what it returns."""
+    """`clean.py:function`, `c4_lines` or `mask_pii`, or a list that runs in order. All other keys see its result."""
     transform_args: dict[Text, Any] = Field({}, repr=False)
-    """Keyword arguments for `transform`. Each function gets those that it has parameters for."""
+    """Keyword arguments. Each function gets those that it has parameters for."""
     transform_files: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
-    """Local files or folders that `transform` reads where pretok cannot see it, as through another program. When one
-    changes, the source is transformed again."""
+    """Files or folders that `transform` reads where pretok cannot see it."""
     keep_fields: FieldsByName = {}
-    """Fields to carry along, for a mixture's `columns`: a list, or a mapping from new names to fields. They are text
-    unless `field_types` says otherwise."""
+    """Fields to carry along as columns: a list, or a mapping from new names to fields."""
     field_types: dict[Text, Literal["int", "float", "bool", "json", "text"]] = {}
-    """The type of a kept field's column: `int`, `float`, `bool`, `json` or, by default, `text`."""
+    """Each kept field's type: `int`, `float`, `bool`, `json` or, by default, `text`. A value that does not fit is a bad
+    row."""
 
     max_document_bytes: ByteCount = Field(64 * 2**20, json_schema_extra={"default": "64MiB"})
-    """A larger record is a bad row, and is never held in memory. At most `1GiB`."""
+    """A larger record is a bad row. At most `1GiB`."""
 
     _names_splits: bool = PrivateAttr(False)
     _shown_args: dict[str, Any] | None = PrivateAttr(None)
@@ -262,19 +257,17 @@ class TrainingSource(Source):
     """The keys of every source. An eval has none of them, since it drops no row."""
 
     on_bad_row: Literal["fail", "skip"] = "fail"
-    """`fail` stops at a faulty record. `skip` drops it, counts it and lists it in `bad_rows.jsonl`."""
+    """`fail` stops at a faulty record, and `skip` drops and counts it."""
     max_dropped: Share = 0.05
-    """The build fails when more than this share of the records is dropped as bad or overlong."""
+    """The build fails if a larger share is bad or overlong."""
     group_by: Text | None = None
     """A field whose values a mixture can address as `source:value`."""
     where: dict[Text, Wanted] = {}
-    """Fields, each with its allowed values or with `min`, `max`, `not` and `matches`, such as
-    `{lang: [en, de], score: {min: 3}}`. Other records are dropped and counted."""
+    """Fields, each with its allowed values or a condition."""
     attributes: dict[Name, AnyAttribute] = Field({}, exclude=True)
-    """Values for each record, by name, which subsets can choose by. Adding one tokenizes nothing."""
+    """Values for each record, by name."""
     take: Annotated[int | str | None, BeforeValidator(_count_or_share)] = None
-    """Takes only the first records of each split: a number such as `5000` or `50k`, or a share such as `20%`. They are
-    counted as read, before `transform` and `where`. The others are dropped and counted."""
+    """Keeps the first records of each split, such as `50k` or `20%`."""
 
     @property
     def skips_bad_rows(self) -> bool:
@@ -283,14 +276,12 @@ class TrainingSource(Source):
 
 class SpecialText(Section):
     special_token_text: Literal["plain", "parse"] | list[Text] = "plain"
-    """With `plain`, text such as `<|endoftext|>` in a field stays text, and is counted. With `parse` it becomes that
-    token. With a list of tokens, only those are parsed. Special tokens that a template writes are always parsed."""
+    """Whether special tokens in a record stay text (`plain`) or become tokens (`parse`). A list parses only those."""
 
 
 class Capped(Section):
     max_document_tokens: Length | None = None
-    """Cuts a longer document to this many tokens, BOS and EOS included. A cut document gets no EOS. The size of a
-    row is the mixture's `sequence_len`."""
+    """Cuts a longer document, which then has no EOS."""
 
 
 class WithEnds(SpecialText):
@@ -302,9 +293,9 @@ class WithEnds(SpecialText):
 
 class LengthFiltered(Section):
     min_chars: int = Field(0, ge=0)
-    """A record whose text has fewer characters is dropped and counted."""
+    """Drops a record whose text is shorter."""
     max_chars: int | None = Field(None, gt=0)
-    """A record whose text has more characters is dropped and counted."""
+    """Drops a record whose text is longer."""
 
     @field_validator("max_chars")
     @classmethod

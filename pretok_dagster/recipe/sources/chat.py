@@ -17,19 +17,17 @@ class ChatSource(Capped, TurnSource):
     kind: Literal["chat"]
     """`chat`."""
     messages: Text | None = None
-    """The field that holds the turns. Default: `messages`, else `conversations`."""
+    """The field of turns. Default: `messages`, else `conversations`."""
     prompt: Text | None = None
-    """For flat records: the field that holds the user's turn."""
+    """In a flat record, the field of the user's turn."""
     prompt_template: Text | None = None
-    """For flat records: a Jinja template over the record's fields, in place of `prompt`."""
+    """A Jinja template in place of `prompt`."""
     completion: Text | None = None
-    """For flat records: the field that holds the reply."""
+    """In a flat record, the field of the reply."""
     reasoning: FieldOrFalse = None
-    """The field that holds the reasoning of the last reply. Default: `reasoning_content`, where a record has one.
-    `false` reads none."""
+    """The field of the last reply's reasoning, or `false`. Default: `reasoning_content`."""
     train_on: Literal["assistant", "last", "each", "all"] = "assistant"
-    """Which tokens get labels: `assistant` (every reply), `last` (the last reply) or `all`. `each` makes one document
-    for each reply, which ends with that reply and trains it alone."""
+    """`assistant` (every reply), `last`, `each` (every reply, in its own document) or `all` (every token)."""
 
     @model_validator(mode="after")
     def _check_chat(self) -> Self:

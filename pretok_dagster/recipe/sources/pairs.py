@@ -20,11 +20,11 @@ class Pairs(WithEnds, Source):
     completion: Text = "completion"
     """The field that holds the completion."""
     prompt_template: Text | None = None
-    """A Jinja template over the record's fields, in place of `prompt`. Its last newline is kept."""
+    """A Jinja template in place of `prompt`. Its last newline is kept."""
     completion_template: Text | None = None
-    """A Jinja template over the record's fields, in place of `completion`."""
+    """A Jinja template in place of `completion`."""
     train_on: Literal["completion", "all"] = "completion"
-    """Which tokens get labels: those of the `completion` and its EOS, or `all`."""
+    """Which tokens are trained: the `completion` and its EOS, or `all`."""
 
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
@@ -50,9 +50,9 @@ class Eval(Pairs):
     sequence_len: Length
     """Each row is cut or right-padded to this many tokens."""
     tokenizer: Text | None = None
-    """One of the names under `tokenizers`. Default: the recipe's `tokenizer`."""
+    """One of the names under `tokenizers`."""
     bos: BoolOrAuto = False
-    """Whether a row starts with BOS: `true`, `false` or `auto` (if the tokenizer adds one)."""
+    """Whether a row starts with BOS: `true`, `false` or `auto`."""
     eos: bool = False
     """Whether a solution ends with EOS."""
 

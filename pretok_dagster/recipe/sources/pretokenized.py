@@ -17,22 +17,19 @@ class TokenSource(Capped, TrainingSource):
     input_ids: Text = "input_ids"
     """The column of token ids."""
     labels: Text | None = "labels"
-    """The column of labels. It may be absent unless you name it, and `null` ignores it. With no labels and no mask,
-    every token is trained."""
+    """The column of labels, or `null`. With no labels and no mask, every token is trained."""
     loss_mask: Text | None = None
-    """The column of 0 and 1 that says which tokens are trained; `null` ignores every mask. Default, where there are no
-    labels: `completion_mask`, `assistant_masks` or `loss_mask`, and a token is trained where all of those are 1."""
+    """The column that is 1 on trained tokens, or `null`. Default, without labels: `completion_mask`, `assistant_masks`
+    or `loss_mask`."""
     check_labels: bool = True
-    """With `false`, labels that are neither their token's id nor -100 are accepted."""
+    """Whether each label must be its token's id or -100."""
     attention_mask: Text | None = "attention_mask"
-    """The column that marks padding, which is removed. It may be absent unless you name it, and `null` ignores it."""
+    """The column that marks padding, or `null`."""
     tokenized_with: Text | None = None
-    """The tokenizer that made the ids. Its vocabulary must agree with the recipe's."""
+    """The tokenizer that made the ids."""
     check_ids: bool = True
-    """Without `tokenized_with`, a sample is decoded and encoded again, and the build stops if the ids do not seem to be
-    this tokenizer's. With `false` they are accepted."""
+    """Whether to test a sample of the ids, without `tokenized_with`."""
     untrained: Literal["keep", "drop"] = "keep"
-    """What becomes of a row with nothing to train on: `keep` it, with a warning, or `drop` it."""
+    """Whether to `keep` or `drop` a row with nothing to train on."""
     allow_packed: bool = False
-    """A row whose `seq_lengths` or `position_ids` show several documents is a bad row. With `true` it becomes one
-    document, and is counted."""
+    """Whether to accept a row that packs several documents, and take it as one."""

@@ -17,20 +17,18 @@ class PromptedSource(TurnSource):
     family: ClassVar[Family]
 
     prompt: FieldOrFalse = None
-    """The field that holds the prompt, as text or turns. Default: `prompt`, else `messages` or `conversations`.
-    `false` reads none, and takes the prompt from whole conversations."""
+    """The field of the prompt. Default: `prompt`, `messages` or `conversations`. `false` takes it from whole
+    conversations."""
     prompt_template: Text | None = None
-    """A Jinja template over the record's fields, in place of `prompt`."""
+    """A Jinja template in place of `prompt`."""
     messages: Text | None = None
-    """The field that holds the turns, in place of `prompt`. In feedback, its last turn is the completion."""
+    """The field of turns, in place of `prompt`."""
     as_chat: bool = False
-    """With `true`, a record of text alone becomes a user's turn and a reply, for the chat template. Otherwise it is
-    encoded as it is."""
+    """Whether text alone becomes turns, for the chat template."""
     bos: BoolOrAuto = Field(None, json_schema_extra={"default": "auto"})
-    """Whether a prompt of text starts with BOS: `true`, `false` or `auto` (if the tokenizer adds one)."""
+    """Whether a prompt of text starts with BOS: `true`, `false` or `auto`."""
     max_document_tokens: Length | None = None
-    """Cuts each reply so that it has at most this many tokens together with the prompt. A prompt is never cut: a
-    record whose prompt leaves no room is dropped as overlong."""
+    """Cuts each reply to fit, together with the prompt."""
 
     @model_validator(mode="after")
     def _check_prompt(self) -> Self:
@@ -61,9 +59,9 @@ class PreferenceSource(RepliedSource):
     kind: Literal["preference"]
     """`preference`."""
     chosen: Text = "chosen"
-    """The field that holds the better reply: text, turns, or a whole conversation."""
+    """The field of the better reply."""
     rejected: Text = "rejected"
-    """The field that holds the worse reply."""
+    """The field of the worse reply."""
 
     @model_validator(mode="after")
     def _check_sides(self) -> Self:
@@ -80,9 +78,9 @@ class FeedbackSource(RepliedSource):
     kind: Literal["feedback"]
     """`feedback`."""
     completion: Text | None = None
-    """The field that holds the reply. Default: `completion`, else the last of the turns."""
+    """The field of the reply. Default: `completion`, else the last turn."""
     label: Text | None = None
-    """The field that says whether the reply is good: true or false, or 1 or 0. Default: `label`, else `kto_tag`."""
+    """The field that is true or 1 for a good reply. Default: `label`, else `kto_tag`."""
 
 
 class PromptSource(PromptedSource):

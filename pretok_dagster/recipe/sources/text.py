@@ -13,19 +13,19 @@ class Fim(Section):
     """Fill-in-the-middle: a text is cut in three, and its middle is moved to the end."""
 
     rate: Share
-    """The share of the texts that become examples. The others stay as they are."""
+    """The share of the texts that become examples."""
     prefix: Text
-    """The token before the prefix, such as `<|fim_prefix|>`."""
+    """The token before the prefix."""
     suffix: Text
     """The token before the suffix."""
     middle: Text | None = None
-    """The token before the middle. Leave it out, with `order: spm`, for a model that has none, such as Codestral."""
+    """The token before the middle. For Codestral, leave it out and set `order: spm`."""
     order: Literal["psm", "spm"] = "psm"
-    """`psm` is prefix, suffix, middle. `spm` puts the suffix first, so that the middle goes on from the prefix."""
+    """`psm` is `<PRE>` prefix `<SUF>` suffix `<MID>` middle. `spm` is `<PRE>` `<SUF>` suffix `<MID>` prefix middle."""
     span: int | None = Field(None, ge=8, le=2**30)
-    """The most tokens in one example, with its markers, BOS and EOS. A longer text gives several. Default: no cap."""
+    """The most tokens in one example."""
     seed: int = Field(0, ge=0)
-    """With a text's content, it decides whether that text becomes examples, and where it is cut."""
+    """With a text's content, it decides the choice and the cuts."""
 
     @property
     def markers(self) -> tuple[str, ...]:
@@ -54,7 +54,7 @@ class TextSource(Capped, WithEnds, LengthFiltered, TrainingSource):
     text: Text = "text"
     """The field that holds the text."""
     fim: Fim | None = None
-    """Turns some texts into fill-in-the-middle examples: a mapping with `rate`, `prefix`, `suffix` and `middle`."""
+    """Turns some texts into fill-in-the-middle examples."""
 
     @property
     def text_field(self) -> str:

@@ -16,28 +16,25 @@ class TurnSource(SpecialText, LengthFiltered, TrainingSource):
     """The keys of chats, preference pairs, feedback and prompts."""
 
     system: FieldOrFalse = None
-    """The field that holds a system prompt, which becomes the first turn where it is not empty. Default: `system`,
-    `system_prompt`, `system_message`, `systemInstruction` or `system_instruction`, where a record has one.
-    `false` reads none."""
+    """The field of the system prompt, or `false`. Default: `system`, `system_prompt`, `system_message`,
+    `systemInstruction` or `system_instruction`."""
     history: FieldOrFalse = None
-    """The field that holds earlier exchanges, as turns or as `[prompt, reply]` pairs. Default: `history`, where a
-    record has one. `false` reads none."""
+    """The field of earlier turns or `[prompt, reply]` pairs, or `false`. Default: `history`."""
     tools: Text | None = None
-    """The field that holds the tools. Default: `tools`, else `functions`, where a record has one."""
+    """The field of tools. Default: `tools`, else `functions`."""
     roles: dict[str, Role] = {}
-    """The data's own role names, each mapped to `system`, `developer`, `user`, `assistant` or `tool`."""
+    """Maps the data's roles to `system`, `developer`, `user`, `assistant` or `tool`."""
     template_fields: FieldsByName = {}
-    """Fields that the chat template gets as variables, such as `documents`: a list, or a mapping from variables to
-    fields."""
+    """Fields that the chat template gets as variables, such as `documents`."""
     template_args: dict[str, Any] = {}
-    """Constants that the chat template gets as variables, such as `{enable_thinking: false}`."""
+    """Constants that the chat template gets, such as `{enable_thinking: false}`."""
     date: datetime.date = datetime.date(2025, 1, 1)
-    """The day that the chat template takes for today, so that the ids are the same tomorrow."""
+    """The day that the template takes for today, so that the ids are the same tomorrow."""
     allow_unprinted: Annotated[
         list[ChatPart], BeforeValidator(as_list, json_schema_input_type=ChatPart | list[ChatPart])
     ] = []
-    """What the chat template may leave out, which is then counted and is no bad row: any of `reasoning`, `tools`,
-    `system` (`developer` too), `tool_calls`, `call_text` (a reply's text beside its call) and `tool_results`."""
+    """What the template may leave out: `reasoning`, `tools`, `system`, `tool_calls`, `call_text` (a reply's text beside
+    its call) or `tool_results`."""
 
     @field_validator("date", mode="before")
     @classmethod
