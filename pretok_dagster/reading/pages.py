@@ -16,9 +16,15 @@ from pretok_dagster.reading.records import ReadOptions, too_large
 MOST_BYTES = 16 * 2**20
 MOST_TAGS = 400_000
 MOST_DEPTH = 512
-"""Extraction takes time in proportion to a page's elements times their depth. Browsers stop nesting here too."""
+"""Browsers stop nesting here too."""
 
-_TOO_DEEP = ">".join("*" * (MOST_DEPTH + 1))
+_MOST_WORK = 20_000_000
+"""Extraction takes time in proportion to a page's tags times their depth, so a large page may be less deep."""
+_MOST_COMPARED = 20_000
+"""The parser compares each option of a list, and each attribute of a tag, with all before it."""
+_OPTION = re.compile("<option", re.IGNORECASE | re.ASCII)
+_LONG_TAG = re.compile(rf"<[a-zA-Z][^<>]{{{2 * _MOST_COMPARED},}}")
+_QUOTED = re.compile("\"[^\"]*\"|'[^']*'")
 _STYLES = "b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u"
 _OPENING_STYLE = re.compile(rf"<(?:{_STYLES})(?:\s[^<>]*)?>", re.IGNORECASE | re.ASCII)
 _STYLE_OR_CELL = re.compile(rf"<(/?)({_STYLES}|td)(?:\s[^<>]*)?>", re.IGNORECASE | re.ASCII)
@@ -52,11 +58,15 @@ def main_text(page: bytes, charset: str | None) -> str:
     html = _decoded(page, charset)
     if (tags := html.count("<")) > MOST_TAGS:
         raise BadRow(f"the page has more than {MOST_TAGS:,} tags, which is too large to extract.")
+    if _has_too_many_to_compare(html, tags):
+        raise BadRow(f"the page has more than {_MOST_COMPARED:,} options, or attributes in a tag, which is too many.")
     if _repeats_too_many_styles(html, tags):
         raise BadRow("the page leaves so many tags such as <font> open that it is nested too deep to extract.")
     tree = HTMLTree.parse(_LONE_CHARACTER.sub(_accompanied, html))
-    if tags > MOST_DEPTH // 4 and tree.document.query_selector(_TOO_DEEP):
-        raise BadRow(f"the page is nested more than {MOST_DEPTH} elements deep.")
+    depth = min(MOST_DEPTH, _MOST_WORK // max(1, tags))
+    # A tag opens at most three elements, as <td> does in a table.
+    if 3 * tags > depth and tree.document.query_selector(">".join("*" * (depth + 1))):
+        raise BadRow(f"the page is nested more than {depth} elements deep, which is too deep for its {tags:,} tags.")
     return extract_plain_text(tree, main_content=True).replace(_COMPANION, "")
 
 
@@ -84,6 +94,12 @@ def _decoded(page: bytes, charset: str | None) -> str:
         if encoding and not encoding.startswith("utf"):
             return page.decode(encoding, "replace")
     return text
+
+
+def _has_too_many_to_compare(html: str, tags: int) -> bool:
+    if tags > _MOST_COMPARED and len(_OPTION.findall(html)) > _MOST_COMPARED:
+        return True
+    return any(len(_QUOTED.sub(" ", tag).split()) > _MOST_COMPARED for tag in _LONG_TAG.findall(html))
 
 
 def _repeats_too_many_styles(html: str, tags: int) -> bool:

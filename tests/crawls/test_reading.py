@@ -167,10 +167,13 @@ def test_a_damaged_file_is_a_bad_file(read_bytes, data, said):
     [
         (b"<div>" * 20_000, "nested more than 512"),
         (b"".join(b"<p><font size=%d>x" % size for size in range(5000)), "too deep"),
+        (b"<div>" * 400 + b"<br>" * 99_600, "nested more than 200"),
+        (b"<select>" + b"<option>" * 30_000, "options"),
+        (b"<p %s>" % b" ".join(b"a%d" % number for number in range(30_000)), "attributes"),
         (b"<br>" * 500_000, "more than 400,000 tags"),
         (b"<p>" + b"a" * 2**24, "too large"),
     ],
-    ids=["deep", "unclosed", "tags", "bytes"],
+    ids=["deep", "unclosed", "deep and long", "options", "attributes", "tags", "bytes"],
 )
 def test_a_huge_or_deep_page_is_a_bad_row_and_the_next_is_read(read_bytes, page, said):
     bad, good = read_bytes(response(gzip.compress(page, 1), Content_Encoding="gzip") + response(PAGE))
