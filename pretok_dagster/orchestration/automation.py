@@ -48,7 +48,7 @@ def sensor(loaded: Loaded, job: Any) -> dg.SensorDefinition:
         job=job,
         minimum_interval_seconds=int(min(max(recipe.settle, _TICK_SECONDS[0]), _TICK_SECONDS[1])),
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description="Builds as soon as `pretok plan` has work.",
+        description="Builds as soon as anything is out of date.",
     )
     def on_change(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         if live := live_runs(context.instance, recipe):

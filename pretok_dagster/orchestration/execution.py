@@ -1,6 +1,6 @@
 """What the assets' ops do: bring a step and all before it up to date, and tell Dagster of each thing as it happens."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -76,7 +76,7 @@ class Execution:
             raise
         yield dg.AssetCheckResult(**_verdict(_files_tokenized()))
 
-    def _tokenize(self, chosen: list[str]) -> None:
+    def _tokenize(self, chosen: Sequence[str]) -> None:
         with self._building() as log:
             inputs: dict[str, Manifest] = {}
             for need in (self._steps[name] for name in self._step.needs):
@@ -93,7 +93,7 @@ class Execution:
             if gone := [key for key in chosen if key not in listed]:
                 said = f"No file is left for {some_of(gone)}. The other partitions are built."
                 # Dagster counts a backfill's partitions, and must not wait for these.
-                if backfill_of(self._context.run):
+                if backfill_of(self._context.run) and not self._context.run.parent_run_id:
                     raise DataError(said)
                 log.warn(said)
 
@@ -140,7 +140,7 @@ class Execution:
         if not (shown and shows(shown, manifest) and tags.items() <= (shown.tags or {}).items()):
             self._context.log_event(dg.AssetMaterialization(key, metadata=self._metadata(need, manifest), tags=tags))
             for check in manifest.checks:
-                self._context.log_event(_evaluation(key, check))
+                self._report_check(key, check)
         return manifest
 
     def _tokenize_source(self, step: Step, inputs: Inputs, log: RunLog) -> Manifest:
@@ -149,7 +149,7 @@ class Execution:
         with _on_failure(statuses.correct):
             manifest = step.ensure(self._workspace, inputs)
         statuses.report_unknown(shards_of(manifest))
-        self._context.log_event(_evaluation(self._shards_key(step), _files_tokenized()))
+        self._report_check(self._shards_key(step), _files_tokenized())
         return manifest
 
     def _read_source(self, step: Step, inputs: Inputs, log: RunLog) -> Manifest:
@@ -197,6 +197,9 @@ class Execution:
 
     def _statuses(self, step: Step, inputs: Inputs) -> ShardStatuses:
         return ShardStatuses(self._context, self._workspace, step, inputs, self._provenance(step, inputs))
+
+    def _report_check(self, asset: dg.AssetKey, check: Check) -> None:
+        self._context.log_event(_evaluation(asset, check))  # type: ignore[arg-type]  # Its signature lacks this type
 
     def _shards_key(self, step: Step) -> dg.AssetKey:
         return shards_key(step.recipe, step.subject, step.tokenizer)

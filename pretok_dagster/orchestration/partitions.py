@@ -1,13 +1,13 @@
 """A source's files as Dagster partitions."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 
 import dagster as dg
 
 from pretok_dagster.orchestration.names import partition_key, partitions_name, shards_key
-from pretok_dagster.orchestration.private_api import has_unfinished_backfill, plan_partition
-from pretok_dagster.orchestration.runs import UNFINISHED, has_partitions
+from pretok_dagster.orchestration.private_api import add_run_tags, has_unfinished_backfill, plan_partition
+from pretok_dagster.orchestration.runs import RANGE_TAGS, UNFINISHED, has_partitions
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.step import Step
@@ -15,6 +15,8 @@ from pretok_dagster.store.raw import Entry
 
 _KEYS_PER_QUERY = 10_000
 """SQLite takes at most 32,766 values in a query."""
+_FAILED = dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED])
+_RUNS_TO_RETRY = 100
 Files = Collection[Entry | RawFile]
 
 
@@ -36,15 +38,30 @@ class FilePartitions:
 
     def remove_all_but(self, instance: dg.DagsterInstance, files: Files) -> None:
         """Not during a backfill, which Dagster gives up if one of its partitions is removed."""
-        gone = set(instance.get_dynamic_partitions(self._name)).difference(_keys(files))
+        known = instance.get_dynamic_partitions(self._name)
+        gone = set(known).difference(_keys(files))
         if gone and not self.is_being_backfilled(instance):
+            self._narrow_failed_runs(instance, known, gone)
             for key in gone:
                 instance.delete_dynamic_partition(self._name, key)
+
+    def _narrow_failed_runs(self, instance: dg.DagsterInstance, known: Sequence[str], gone: set[str]) -> None:
+        """Deleting a bad file is a mend too, but Dagster cannot re-execute a range whose first or last key is gone."""
+        place = {key: number for number, key in enumerate(known)}
+        for run in (record.dagster_run for record in instance.get_run_records(_FAILED, limit=_RUNS_TO_RETRY)):
+            first, last = (run.tags.get(tag, "") for tag in RANGE_TAGS)
+            if self._selects(run) and {first, last} & gone and {first, last} <= place.keys():
+                left = [key for key in known[place[first] : place[last] + 1] if key not in gone]
+                if left:
+                    add_run_tags(instance, run, dict(zip(RANGE_TAGS, (left[0], left[-1]), strict=True)))
+
+    def _selects(self, run: dg.DagsterRun) -> bool:
+        return not set(self.asset_keys).isdisjoint(run.asset_selection or ())
 
     def is_being_backfilled(self, instance: dg.DagsterInstance) -> bool:
         runs = (record.dagster_run for record in instance.get_run_records(UNFINISHED))
         return any(has_unfinished_backfill(instance, asset) for asset in self.asset_keys) or any(
-            has_partitions(run) and set(self.asset_keys) & (run.asset_selection or set()) for run in runs
+            has_partitions(run) and self._selects(run) for run in runs
         )
 
     def fail(self, context: dg.OpExecutionContext, files: Files, turn: AbstractContextManager[None]) -> None:

@@ -92,7 +92,7 @@ def _left_out(workspace: Workspace, loaded: Loaded, instance: dg.DagsterInstance
 
     Dagster writes some forty events for each source of a run, and that is most of what a rerun would cost.
     """
-    steps = {name: step for name, step in loaded.steps.items() if step.subject not in loaded.recipe.mixtures}
+    steps = {name: step for name, step in loaded.steps.items() if step.kind not in ("curated", "mixture", "export")}
     if not (shown := last_materializations(instance, steps.values())):
         return []
     intents = glance(workspace, steps)

@@ -5,6 +5,7 @@ import dagster as dg
 AUTOMATIC_TAG = "pretok/automatic"
 """On the runs of the schedule and the sensor."""
 RECIPES_TAG = "pretok/recipes"
+RANGE_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
 UNFINISHED = dg.RunsFilter(
     statuses=[
@@ -26,7 +27,7 @@ def backfill_of(run: dg.DagsterRun) -> str | None:
 
 
 def has_partitions(run: dg.DagsterRun) -> bool:
-    return "dagster/partition" in run.tags or "dagster/asset_partition_range_start" in run.tags
+    return "dagster/partition" in run.tags or RANGE_TAGS[0] in run.tags
 
 
 def _is_reexecuted_by_hand(run: dg.DagsterRun) -> bool:

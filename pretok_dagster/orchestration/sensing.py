@@ -22,6 +22,8 @@ _LAUNCH_SECONDS = 60
 """A request that has no run by then was lost."""
 _PROMPT_RETRIES = 3
 _PAUSE_SECONDS = (30, 3600)
+_SLOW_PLAN_SECONDS = 15
+"""After a plan that took longer, the sensor rests for ten times as long."""
 
 
 class Cursor(Stored):
@@ -36,6 +38,7 @@ class Cursor(Stored):
     inputs: str = ""
     retries: int = 0
     held_since: float | None = None
+    rests_until: float = 0
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,16 @@ class Decision:
 
 
 def decide(instance: dg.DagsterInstance, loaded: Loaded, cursor: Cursor) -> Decision:
+    if (left := cursor.rests_until - time.time()) > 0:
+        return Decision(cursor, f"Planning this recipe is slow, so the next look is in {left:,.0f} s.")
+    started = time.monotonic()
+    decision = _decide(instance, loaded, cursor)
+    if (seconds := time.monotonic() - started) < _SLOW_PLAN_SECONDS:
+        return decision
+    return Decision(decision.cursor.model_copy(update={"rests_until": time.time() + 10 * seconds}), decision.outcome)
+
+
+def _decide(instance: dg.DagsterInstance, loaded: Loaded, cursor: Cursor) -> Decision:
     recipe, now, was_edited = loaded.recipe, time.time(), loaded.was_edited()
     if was_edited and loaded.is_followed:
         return Decision(cursor, loaded.outdated())

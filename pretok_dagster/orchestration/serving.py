@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ _HOST = "127.0.0.1"
 _CODE_LOCATION = "pretok_dagster.definitions"
 _WATCHDOG_LOCK = "pretok.watchdog"
 _RELOAD_SECONDS = 300
+_PAUSE_AFTER_A_FAULT_SECONDS = 30
 
 
 def serve(recipe: Recipe, port: int, on_ready: Callable[[str], None]) -> None:
@@ -60,7 +62,11 @@ def serve(recipe: Recipe, port: int, on_ready: Callable[[str], None]) -> None:
 
 def _follow(follower: Follower, stops: list[int]) -> None:
     while not stops:
-        follower.follow()
+        try:
+            follower.follow()
+        except Exception:  # noqa: BLE001 - a full disk or a locked database may pass, and the UI must follow again then
+            traceback.print_exc()
+            time.sleep(_PAUSE_AFTER_A_FAULT_SECONDS)
         time.sleep(1)
 
 

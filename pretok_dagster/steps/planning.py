@@ -83,12 +83,16 @@ def glance(workspace: Workspace, steps: dict[str, Step]) -> dict[str, Intent]:
     """The plan for each of `steps`, cheap enough to ask every few seconds. A fault stops only its own step.
 
     It does not work out what new versions will hold, so it loads no tokenizer. It takes a large or remote file that
-    was written to as changed, where `plan` would hash it.
+    was written to as changed, where `plan` would hash it. Unless a build asks, it looks for no lost files in a remote
+    store, which would take a request for each shard.
     """
     intents: dict[str, Intent] = {}
     manifests: dict[str, Manifest] = {}
     for name, step in steps.items():
         try:
+            is_trusted = not (workspace.store.root.is_local or workspace.may_write)
+            if is_trusted and (current := workspace.versions(name).current()):
+                workspace.found_whole.add(current.path)
             inputs = {**_named_phases(workspace, step), **manifests}
             unforeseen = [intents[need] for need in step.needs if need not in inputs]
             if due := [f"{need.step.name!r} is out of date" for need in unforeseen if need.is_due]:

@@ -49,6 +49,28 @@ def test_each_edit_flags_what_the_plan_lists_and_one_run_clears_it(ui, project, 
     flags_then_builds({"mix_mixture"})
 
 
+def test_an_attributes_code_and_a_subsets_threshold_flag_only_what_rests_on_them(ui, project):
+    (code := project.folder / "score.py").write_text("def score(all):\n    return [len(one['text']) for one in all]")
+    project.recipe["sources"]["web"]["attributes"] = {"size": "score.py:score"}
+    project.recipe["subsets"] = {"long": {"source": "web", "where": {"size": {"min": 4}}}}
+    project.mixture("mix", ["long"], shuffle=False)
+    ui.save()
+    assert (ui.settle(), ui.texts(), ui.stale()) == (["SUCCESS"], ["three$"], set())
+
+    code.write_text(code.read_text().replace("len(", "8 - len("))
+    assert ui.stale() == planned(project) == {"web_size_attribute", "long_subset", "mix_curated", "mix_mixture"}
+    assert (ui.settle(), ui.texts(), ui.stale()) == (["SUCCESS"], ["one$", "two$"], set())
+
+    project.recipe["subsets"]["long"]["where"]["size"]["min"] = 1
+    ui.save()
+    assert ui.stale() == planned(project) == {"long_subset", "mix_curated", "mix_mixture"}
+    assert (ui.status(ui.materialize("mix_mixture")), len(ui.texts()), ui.stale()) == ("SUCCESS", 3, set())
+
+    age(project.write("web/1.jsonl", ["x"]))
+    code.write_text("def score(all):\n    return [1 / (len(one['text']) - 1) for one in all]")
+    assert (ui.settle(), "web_size_attribute" in ui.red()) == (["FAILURE"], True)
+
+
 def test_an_edit_that_is_undone_takes_its_flags_with_it(ui, cleaned):
     ui.materialize()
     code = cleaned.read_text()

@@ -117,7 +117,7 @@ def test_a_failed_run_is_reexecuted_after_a_mend_that_gives_the_source_a_transfo
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("mend", ["rewrite", "delete"])
+@pytest.mark.parametrize("mend", ["rewrite", "delete", "delete and refresh"])
 def test_a_backfills_failed_run_is_reexecuted_after_a_mend(ui, project, cleaned, strategy, mend):
     (file := project.folder / "web/1.jsonl").write_text("{broken\n")
     ui.launch_backfill(FILES)
@@ -125,8 +125,10 @@ def test_a_backfills_failed_run_is_reexecuted_after_a_mend(ui, project, cleaned,
     assert ui.checks("web_shards") == {"files_tokenized": ("FAILED", True)}
     ui.follow()
     project.write(file, ["mended"]) if mend == "rewrite" else file.unlink()
-    ui.follow()
-    retried = ui.reexecute(ui.runs()[-1]["id"], strategy)
+    failed = ui.runs()[-1]["id"]
+    if mend == "delete and refresh":
+        ui.materialize()
+    retried = ui.reexecute(failed, strategy)
     assert ui.status(retried) == "SUCCESS", ui.log(retried)
     assert ui.checks("web_shards") == {"files_tokenized": ("SUCCEEDED", True)}
     if mend == "rewrite":

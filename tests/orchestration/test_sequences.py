@@ -10,6 +10,9 @@ from tests.orchestration.api import FINISHED, planned
 from tests.orchestration.served import serving, wait_for
 from tests.project import save_byte_tokenizer, save_merging_tokenizer, texts_of
 
+# The rows are also read while a run is halfway.
+pytestmark = pytest.mark.filterwarnings("ignore:'mix' is out of date")
+
 CODE = """\
 def clean(record):
     with open({ending!r}) as file:

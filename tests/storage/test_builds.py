@@ -3,6 +3,9 @@
 import pytest
 
 from pretok_dagster.core.errors import StoreError
+from pretok_dagster.steps.graph import steps_of
+from pretok_dagster.steps.planning import glance
+from pretok_dagster.steps.workspace import Workspace
 from tests.project import TINY, rows_of, texts_of
 from tests.reading.helpers import jsonl
 from tests.reading.web_server import DROP, WebServer
@@ -90,3 +93,16 @@ def test_sources_over_http(project):
         assert ([method for method, _, _ in server.requests], project.built) == (["HEAD"], 0)
         server.files["a.jsonl"] = server.files["a.jsonl"].replace(b"document", b"DOCUMENT")
         assert texts_of(rows_of(project.build()["mix"])) == [f"{text.upper()}$" for text in TEXTS]
+
+
+def test_a_glance_finds_the_work_without_a_request_for_each_shard(project, bucket, monkeypatch):
+    def due():
+        recipe = project.save()
+        return {name for name, intent in glance(Workspace(recipe), steps_of(recipe)).items() if intent.is_due}
+
+    bucket.take_over(project)
+    project.build()
+    monkeypatch.delattr("pretok_dagster.steps.source.shard_faults")
+    assert due() == set()
+    bucket.put({"in/web/2.jsonl": jsonl([{"text": "new"}])})
+    assert due() == {"web.raw", "web", "mix"}
