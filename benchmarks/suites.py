@@ -14,6 +14,7 @@ from benchmarks import agreement, inputs
 from benchmarks.bench import GPT2, Bench, Build, heading, row
 from benchmarks.crawl import crawl
 from benchmarks.measuring import Cost, measure, median
+from benchmarks.selecting import percentile, threshold
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
 from pretok_dagster import load_recipe
 from pretok_dagster.loading.lookup import find_output
@@ -347,6 +348,8 @@ SUITES = {
         chats,
         pairs,
         split_patterns,
+        threshold,
+        percentile,
         crawl,
         stream,
     )

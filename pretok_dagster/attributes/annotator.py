@@ -14,10 +14,8 @@ from pretok_dagster.records.content import Words
 from pretok_dagster.records.items import ItemReader, Parsed
 from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.records.user_code.watch import Report
+from pretok_dagster.store.attributes import VALUE as VALUE
 from pretok_dagster.store.places import Places
-
-VALUE = "value"
-"""The one column of an attribute that a recipe names."""
 
 WordsOf = Callable[[ItemReader, Sequence[Parsed]], list[Words]]
 """It travels to workers. That of a token file decodes its ids."""

@@ -42,6 +42,8 @@ def own_changes(store: Folder, pair: Counterparts) -> list[str]:
     """Its inputs speak for themselves."""
     files = differing_files(store, pair.before, pair.after) if pair.after.kind == "raw" else None
     before, after = pair.before.basis, pair.after.basis
+    if before.settings == after.settings and before.inputs != after.inputs:
+        return []
     originals = [basis.options.get("same_documents_as") for basis in (before, after)]
     if originals[0] != originals[1]:
         before, after = (

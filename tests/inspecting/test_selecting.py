@@ -223,6 +223,13 @@ def test_a_new_threshold_through_the_other_commands(project):
     assert run(project, "stats", "best", "odd", "--json")["records"] == 4
 
 
+def test_a_new_file_is_the_only_cause_that_is_told(project):
+    fill(project).write("web/2.jsonl", [page(30)])
+    project.build(sizes=SIZES)
+    for name in ("web", "best", "mix"):
+        assert run(project, "versions", name, "--json")["versions"][1]["changes"] == {"web": ["new file: web/2.jsonl"]}
+
+
 def texts_in(svg):
     return [element.text for element in ElementTree.fromstring(svg).iter() if element.text]
 

@@ -26,8 +26,7 @@ from pretok_dagster.loading.views import PartView, View
 
 Json = dict[str, Any]
 PERCENTILES = (0, 1, 5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95, 99, 100)
-FEW_NUMBERS = 12
-"""So few are grades or codes, and are counted one by one."""
+_MOST_GRADES = 12
 _MOST_COUNTS = 1000
 _MOST_GROUPS = 50
 
@@ -88,8 +87,8 @@ def _grouping(tally: Tally) -> tuple[list[Json], Callable[[pa.Array], np.ndarray
 
         return [*({"value": one} for one in common), {"value": "(others)", "others": True}, {"value": None}], by_text
 
-    if len(edges := tally.distinct()[0]) <= FEW_NUMBERS:
-        names = [count.value for count in tally.counts()]
+    if _are_grades(tally):
+        edges, names = tally.distinct()[0], [count.value for count in tally.counts()]
     else:
         edges = np.unique([one.value for one in tally.quantiles(range(0, 100, 10))])
         names = [*(f"{low:.6g} to <{high:.6g}" for low, high in pairwise(edges)), f"{edges[-1]:.6g} and more"]
@@ -101,12 +100,18 @@ def _grouping(tally: Tally) -> tuple[list[Json], Callable[[pa.Array], np.ndarray
     return [{"value": name} for name in (*names, None)], by_number
 
 
+def _are_grades(tally: Numbers) -> bool:
+    """A few whole numbers are counted one by one."""
+    numbers = tally.distinct()[0]
+    return len(numbers) <= _MOST_GRADES and bool((numbers == numbers.round()).all())
+
+
 def _described(tally: Tally) -> Json:
     said: Json = {**tally.total._asdict(), "null": tally.missing._asdict(), "exact": tally.is_exact}
     if isinstance(tally, Numbers):
         quantiles = [{**one._asdict(), "value": _for_json(one.value)} for one in tally.quantiles(PERCENTILES)]
         said |= {"mean": _for_json(tally.mean), "quantiles": quantiles}
-        if len(tally.distinct()[0]) > FEW_NUMBERS:
+        if not _are_grades(tally):
             return said
     counts = tally.counts()[:_MOST_COUNTS]
     others = {
