@@ -27,7 +27,8 @@ INDEX = pa.schema(
 
 Where records may give several documents, a further column `sibling` counts those of each record from 0,
 with no gaps.
-Records with a prompt have a key of their `prompt` and of their `wording`; see `records/content.py`.
+Records with a prompt have a key of their `prompt` and of their `wording`, and long chats of their `opening`;
+see `records/content.py`.
 Where a transform split a record into pieces of different sides, they have that record's key as `origin`.
 Preference pairs have `longest`, the length of the prompt with the longer reply.
 A part in which documents were cut also has their lengths before; see `store/cuts.py`.

@@ -126,7 +126,8 @@ class _SendKeys:
         yield _ORIGIN, index.origin, 0
         others = self.other_kinds - {self.kind}
         by_prompt = others if self.kind in FAMILY_COLUMNS else others & FAMILY_COLUMNS.keys()
-        for name, keys, kinds in (("wording", index.wording, others), ("prompt", index.prompt, by_prompt)):
+        known_by = [("wording", index.wording, others), ("prompt", index.prompt, by_prompt)]
+        for name, keys, kinds in (*known_by, ("prompt", index.opening, by_prompt)):
             for earlier in sorted({kind if self.phase == _OWN else self.kind for kind in kinds}):
                 yield _OTHER_KIND, keys, key_of_text(f"{name} {earlier}")
 

@@ -30,6 +30,7 @@ class Identity(NamedTuple):
 
     Records of different kinds have no content in common, so phases know them by two plainer things: the `prompt`, which
     is what the user said, and the `wording`, which is the prompt and the trained replies end to end, as one text.
+    A chat in which the user speaks again also has an `opening`, the prompt of its first reply.
     """
 
     content: bytes
@@ -37,6 +38,7 @@ class Identity(NamedTuple):
     prompt: str | None = None
     wording: str | None = None
     is_side_known: bool = True
+    opening: str | None = None
 
     def hash(self) -> bytes:
         """Two words of 8 bytes. Both together find duplicates, and the second alone picks the side."""

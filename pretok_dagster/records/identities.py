@@ -15,15 +15,18 @@ def identity_columns(
     reader: ItemReader, records: Sequence[Parsed], ledger: Ledger
 ) -> tuple[list[bytes], dict[str, list[int]]]:
     """Their hashes, and those further keys that any of them has."""
-    hashes, prompts, wordings = [], [], []
+    hashes, prompts, wordings, openings = [], [], [], []
     for record in records:
         identity = reader.identity(record)
         hashes.append(identity.hash())
         if identity.prompt is not None:
             prompts.append(key_of_text(identity.prompt))
             wordings.append(key_of_text(identity.wording))
+            openings.append(key_of_text(identity.opening))
             ledger.notes[PROMPTS_UNMARKED] += not identity.is_side_known
     keys = {"prompt": prompts, "wording": wordings, "origin": _origins(records, hashes)}
+    if any(openings):
+        keys["opening"] = openings
     return hashes, {name: values for name, values in keys.items() if values}
 
 

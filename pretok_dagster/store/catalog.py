@@ -253,7 +253,7 @@ class Index:
     those of its record. Where a record gave several documents, `sibling` counts them from 0.
     `longest` is what must fit a row: `length` or, for a preference pair, the prompt with the longer reply.
     `uncut_length` and `uncut_longest` are those two before the source's `max_document_tokens`.
-    `origin`, `prompt` and `wording` are the keys of `core.schema.INDEX`, with 0 for none.
+    `origin`, `prompt`, `opening` and `wording` are the keys of `core.schema.INDEX`, with 0 for none.
     """
 
     length: np.ndarray
@@ -270,6 +270,7 @@ class Index:
     groups: list[str | None]
     origin: np.ndarray
     prompt: np.ndarray
+    opening: np.ndarray
     wording: np.ndarray
 
     @property
@@ -348,6 +349,7 @@ class Span:
             sibling=optional("sibling", np.zeros(len(self), np.int32)),
             origin=optional("origin", no_keys),
             prompt=optional("prompt", no_keys),
+            opening=optional("opening", no_keys),
             wording=optional("wording", hashes[:, 1]),
             split=np.repeat(splits, [len(table) for table in tables])[here],
             group=groups.indices.fill_null(-1).to_numpy(),

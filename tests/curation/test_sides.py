@@ -106,6 +106,7 @@ QUESTIONS = [f"<{number:02}>" for number in range(40)]
 FORMS = {
     "pairs": ("prompt_completion", lambda asked: {"prompt": asked, "completion": "yes"}),
     "chats": ("chat", lambda asked: {"system": "Be brief.", **chat(asked, "yes")}),
+    "talks": ("chat", lambda asked: {"messages": chat(asked, "yes")["messages"] + chat("Sure?", "Yes.")["messages"]}),
     "choices": ("preference", lambda asked: {"prompt": asked, "chosen": "sure", "rejected": "no"}),
     "prompts": ("prompt", lambda asked: {"prompt": asked}),
     "texts": ("text", lambda asked: f"{asked}yes"),
@@ -120,7 +121,15 @@ def asked_in(manifest, split):
 
 @pytest.mark.parametrize(
     "pair",
-    [("pairs", "choices"), ("chats", "prompts"), ("choices", "chats"), ("pairs", "chats"), ("texts", "pairs")],
+    [
+        ("pairs", "choices"),
+        ("chats", "prompts"),
+        ("choices", "chats"),
+        ("pairs", "chats"),
+        ("texts", "pairs"),
+        ("talks", "choices"),
+        ("prompts", "talks"),
+    ],
     ids=str,
 )
 def test_phases_know_a_record_in_another_kind(project, pair):

@@ -1,6 +1,7 @@
 """`chat`: a conversation with at least one reply to train on."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 from pretok_dagster.core.errors import BadRow
@@ -45,7 +46,10 @@ class ChatParser(Parser[ChatSource, Conversation]):
     def identity(self, item: Conversation) -> Identity:
         """Copies that differ in their flags, or in further keys of their turns, fall on one side."""
         said, rest, prompt = spoken(item), unspoken(item), said_by("user", item.messages)
-        return Identity(said + rest, said if rest else None, prompt, prompt + said_by("assistant", item.messages))
+        wording = prompt + said_by("assistant", item.messages)
+        first = said_by("user", takewhile(lambda message: message["role"] != "assistant", item.messages))
+        opening = None if first == prompt else first
+        return Identity(said + rest, said if rest else None, prompt, wording, opening=opening)
 
     def words(self, item: Conversation) -> Words:
         return words_of_turns(item)
