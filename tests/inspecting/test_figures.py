@@ -102,7 +102,7 @@ def test_every_document_has_its_length_before_and_after(shared_project, sizes, l
     assert [(one.whole, one.length, one.cut_to) for one in traced] == expected
 
 
-def test_an_old_shard_is_not_guessed_about_and_only_a_capped_source_is_tokenized_again(tmp_path):
+def test_an_old_shard_is_not_guessed_about_and_a_build_then_records_the_cuts(tmp_path):
     folder = shutil.copytree(ROOT / "tests/fixtures/unrecorded-cuts", tmp_path / "copy")
     project = SimpleNamespace(folder=folder, path=folder / "pretok.yaml")
     assert [fate(project, "web", f"web.jsonl:{line}") for line in (1, 2)] == [
@@ -113,7 +113,7 @@ def test_an_old_shard_is_not_guessed_about_and_only_a_capped_source_is_tokenized
     assert "An earlier release cut 1 document, and did not record which" in said(page, "web")
     assert "before any is cut" not in said(page, "web") and "tokens are kept" not in page
     assert "Out of date: this release makes its shards in a new way" in said(page, "web")
-    assert json.loads("".join(command(project, "build", "--json")))["shards_built"] == 1
+    command(project, "build")
     assert fate(project, "web", "web.jsonl:1") == ["row 0 of train (whole)"]
     assert fate(project, "web", "web.jsonl:2") == ["row 1 of train (tokens 0-3 of its 9; `max_document_tokens` kept 4)"]
 

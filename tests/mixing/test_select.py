@@ -5,6 +5,7 @@ import pytest
 
 from pretok_dagster import DataError
 from pretok_dagster.cli.summary import print_summary
+from pretok_dagster.inspecting.report.freshness import Freshness
 from pretok_dagster.inspecting.report.sections import Section
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.io.location import Location
@@ -92,7 +93,8 @@ def test_a_member_with_only_held_out_files_is_not_called_unused(two, capsys):
     assert two.warnings == []
     print_summary({"mix": two.manifest})
     assert capsys.readouterr().out.splitlines()[-1].split() == ["held", "0.0%", "0.0%", "0.00", "-"]
-    assert Section(Folder(Location(str(two.store))), two.manifest).members()["Unused"].tolist() == ["0.0%", "-"]
+    section = Section(Folder(Location(str(two.store))), two.manifest, Freshness([]))
+    assert section.members()["Unused"].tolist() == ["0.0%", "-"]
 
 
 def test_groups_take_weights_and_a_misspelt_one_is_named(project):

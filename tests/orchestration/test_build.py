@@ -32,7 +32,7 @@ def test_builds_are_quiet_runs_of_refresh_in_the_shared_history(deployment, proj
     assert (first.shards_built, first.shards_reused, list(first.outputs)) == (2, 0, ["web", "mix"])
     assert texts_of(rows_of(first.outputs["mix"])) == ["one$", "two$", "three$"]
     second = build(project.path)
-    assert (second.shards_built, second.shards_reused, list(second.outputs)) == (1, 2, ["web", "quiz", "mix"])
+    assert (second.shards_built, second.shards_reused, list(second.outputs)) == (1, 2, ["quiz", "web", "mix"])
     assert second.outputs["mix"].version == first.outputs["mix"].version
     assert capfd.readouterr() == ("", "")
     assert [(run.job_name, run.status.value) for run, _ in history(project)] == [("refresh", "SUCCESS")] * 2
