@@ -21,7 +21,7 @@ def built_as_before(project, monkeypatch):
         with monkeypatch.context() as before:
             before.setattr("pretok_dagster.reading.content.refusing_zeros", lambda chunks: chunks)
             before.setattr("pretok_dagster.reading.formats.json._has_an_object_over_lines", lambda *_: False)
-            for module in ("sharding", "transforming"):
+            for module in ("sharding", "inventory"):
                 before.setattr(f"pretok_dagster.steps.{module}.reader_revisions", lambda entry: [])
             return project.build()["data"]
 
