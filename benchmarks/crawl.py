@@ -14,7 +14,7 @@ from pretok_dagster import load_recipe
 from pretok_dagster.loading.lookup import find_output
 
 _HANDBOOK = "/usr/share/doc/debian-handbook/html"
-_FILES = 8
+_FILES = 6
 """Each has all the pages, under URLs of its own. pretok does the work for each, as it caches nothing by page."""
 _PEER_STEP = 11
 """Each of datatrove's two files has one page in so many."""
@@ -42,11 +42,14 @@ def crawl(bench: Bench) -> None:
     english = max(pages, key=lambda page: ("en-" in page[0], -abs(len(page[1]) - 20_000)))
     start, _ = _datatrove(bench, [packed(f"start/{number}", [english]) for number in range(2)])
     parts = [pages[number::_PEER_STEP] for number in (0, _PEER_STEP // 2)]
-    theirs, kept = _datatrove(bench, [packed(f"part/{number}", part) for number, part in enumerate(parts)])
+    files = [packed(f"part/{number}", part) for number, part in enumerate(parts)]
     share = sum(len(html) for part in parts for _, html in part) / size
-    seconds = start.seconds + (theirs.seconds - start.seconds) / share
-    ratio = f"keeps {kept / sum(map(len, parts)):.0%}; pretok is {seconds / ours.seconds:.1f} times as fast"
-    row(f"datatrove, on {share:.1%} of the HTML", theirs, ratio)
+    # FineWeb spares the rules the pages in other languages. pretok judges and tokenizes them all.
+    for languages, work in (("en", "as FineWeb, with the rules on English pages"), ("all", "with the rules on all")):
+        theirs, kept = _datatrove(bench, files, languages)
+        seconds = start.seconds + (theirs.seconds - start.seconds) / share
+        ratio = f"keeps {kept / sum(map(len, parts)):.0%}; pretok is {seconds / ours.seconds:.1f} times as fast"
+        row(f"datatrove {work}, on {share:.1%} of the HTML", theirs, ratio)
 
 
 def _cold_build(bench: Bench) -> Cost:
@@ -68,8 +71,8 @@ def _cold_build(bench: Bench) -> Cost:
     return bench.build_again(folder / "pretok.yaml")
 
 
-def _datatrove(bench: Bench, files: list[Path]) -> tuple[Cost, int]:
+def _datatrove(bench: Bench, files: list[Path], languages: str = "en") -> tuple[Cost, int]:
     """Returns the cost, and how many pages it kept."""
-    folder = files[0].parent
-    cost = measure(bench.peers, Path(__file__).with_name("datatrove_crawl.py"), GPT2, folder, out := f"{folder}.out")
+    folder, script = files[0].parent, Path(__file__).with_name("datatrove_crawl.py")
+    cost = measure(bench.peers, script, GPT2, folder, out := f"{folder}.{languages}", languages)
     return cost, sum(index.stat().st_size // 8 for index in Path(out, "tokens").glob("*.index"))

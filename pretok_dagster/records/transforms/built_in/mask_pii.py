@@ -8,6 +8,7 @@ import ipaddress
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 _LETTER = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f"
@@ -21,6 +22,7 @@ _NUMBERING = re.compile(
 _CONTEXT = 10
 
 
+@lru_cache(maxsize=2**12)
 def _is_public(address: str) -> bool:
     try:
         parsed = ipaddress.ip_address(address)
