@@ -50,7 +50,7 @@ def short_files(folder: Path, corpus: list[Path], count: int, each: int) -> list
     paths = [folder / f"{number:05}.jsonl.zst" for number in range(count)]
     for number, path in enumerate(paths):
         with pa.output_stream(path) as file:
-            file.write(lines.replace("\\u0000", str(number)).encode())
+            file.write(lines.replace('{"text": "\\u0000', f'{{"text": "{number}').encode())
     return paths
 
 

@@ -16,7 +16,7 @@ from benchmarks import inputs
 from benchmarks.bench import GPT2, Bench, heading, row
 from benchmarks.measuring import Cost, measure
 from pretok_dagster import load_recipe
-from pretok_dagster.loading.lookup import find_output
+from pretok_dagster.store.versions import Versions, curated_name, store_of
 
 _IN_ACCESS = 1
 
@@ -40,7 +40,8 @@ def percentile(bench: Bench, files: int = 80, each: int = 250_000) -> None:
     heading(f"The top tenth by `chars` of {files * each:,} documents of 60 characters, most of which tie")
     paths = inputs.short_files(bench.scratch / "short", bench.corpus, files, each)
     cost = _build(bench, paths, 90, memory=True)
-    dropped = find_output(load_recipe(_recipe(bench)), "mix.curated").ledger.documents
+    recipe = load_recipe(_recipe(bench))
+    dropped = Versions(store_of(recipe), recipe.name, curated_name("mix")).get().ledger.documents
     if dropped.out != dropped.taken_in - dropped.taken_in * 9 // 10:
         sys.exit(f"The subset has {dropped.out:,} of {dropped.taken_in:,} documents.")
     row("Tokens, the attribute, the subset and the drop lists", cost, f"{dropped.out:,} documents stay")

@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 
 def parse_where(written: Iterable[str], name: str) -> Subset:
     """Conditions from the command line, as a subset of `name`."""
-    text, where = YamlText("--where"), {}
+    text, where = YamlText("--where"), dict[str, object]()
     for one in written:
         if not isinstance(parsed := text.parse(one), dict) or parsed.keys() & where.keys():
             raise RecipeError("--where takes each field once, with its condition, as in 'edu: {min: 2.9, max: 3.1}'.")
