@@ -43,7 +43,7 @@ def completed(fragment):
 @each_page
 def test_recipes_are_valid(page, monkeypatch):
     for language, text in blocks(page):
-        if language == "yaml" and (fragment := yaml.safe_load(text)):
+        if language == "yaml" and isinstance(fragment := yaml.safe_load(text), dict):  # A blocklist is a list.
             for variable in re.findall(r"\$\{(\w+)\}", text):
                 monkeypatch.setenv(variable, "any")
             assert parse_recipe(completed(fragment), page).tokenizer

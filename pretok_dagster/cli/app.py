@@ -6,10 +6,12 @@ import typer
 
 from pretok_dagster.cli.build import build
 from pretok_dagster.cli.diff import diff
+from pretok_dagster.cli.find import find
 from pretok_dagster.cli.gc import gc
 from pretok_dagster.cli.init import init
 from pretok_dagster.cli.path import path
 from pretok_dagster.cli.plan import plan
+from pretok_dagster.cli.purge import purge
 from pretok_dagster.cli.report import report
 from pretok_dagster.cli.schema import schema
 from pretok_dagster.cli.show import show
@@ -21,7 +23,24 @@ from pretok_dagster.cli.versions import versions
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for _command in (init, build, plan, ui, path, stats, show, trace, versions, diff, report, verify, gc, schema):
+for _command in (
+    init,
+    build,
+    plan,
+    ui,
+    path,
+    stats,
+    show,
+    trace,
+    versions,
+    diff,
+    report,
+    verify,
+    gc,
+    find,
+    purge,
+    schema,
+):
     app.command()(_command)
 
 

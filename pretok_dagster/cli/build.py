@@ -14,6 +14,9 @@ from pretok_dagster.executor.interrupts import remembering_interrupts
 if TYPE_CHECKING:
     from pretok_dagster.orchestration.run import BuildResult
     from pretok_dagster.recipe.model import Recipe
+    from pretok_dagster.steps.workspace import Workspace
+
+_MOST_ENTRIES = 20
 
 
 def build(
@@ -56,7 +59,20 @@ def run_build(recipe: Recipe, names: Sequence[str] = (), limit: int | None = Non
     ):
         from pretok_dagster.orchestration.run import run_refresh
 
-        return run_refresh(workspace, names)
+        result = run_refresh(workspace, names)
+        for warning in _unmatched_entries(workspace) if limit is None else ():
+            terminal.warn(warning)  # Past the run's log, which must not have an entry.
+        return result
+
+
+def _unmatched_entries(workspace: Workspace) -> list[str]:
+    from pretok_dagster.steps.marks import blocking_of
+
+    if not (blocking := blocking_of(workspace)):
+        return []
+    entries, name = blocking.unmatched(), blocking.blocklist.path.name
+    said = [f"{name}, line {entry.line}: {entry} matches no record." for entry in entries[:_MOST_ENTRIES]]
+    return said + [f"{len(entries) - len(said):,} more entries of {name} match none."] * (len(entries) > len(said))
 
 
 def _summarise(result: BuildResult, trial: bool) -> None:

@@ -58,6 +58,7 @@ MAX_DOCUMENT_TOKENS = _reason(
     DOCUMENTS_CUT,
     reserved=True,
 )
+BLOCKED = _reason("blocked", "either", "The record matches the `blocklist`, or copies one that does.", reserved=True)
 OVERLONG = _reason("overlong", "either", "The document is too long, and cannot be split or cut.", reserved=True)
 EQUAL_SIDES = _reason("equal_sides", "either", "The pair's two replies have the same tokens, at least once cut.")
 SUBSET = _reason("subset", "mixture", "The record is in none of the subsets that were asked for.", reserved=True)

@@ -18,6 +18,7 @@ from pretok_dagster.curation.drop_lists import DROP_LIST, DROP_LISTS, MOVED, Dro
 from pretok_dagster.curation.exact import CopyFinder
 from pretok_dagster.curation.holdout import HoldOut
 from pretok_dagster.curation.near import NearFinder
+from pretok_dagster.curation.near_blocked import NearBlocked
 from pretok_dagster.curation.pools import Pool
 from pretok_dagster.executor.exchange import Exchange, Partition
 from pretok_dagster.io.folder import Folder, StoredFile
@@ -34,6 +35,7 @@ class Curation:
     dedup: bool
     overlaps: Overlaps
     near: NearFinder | None
+    blocked: NearBlocked | None = None
 
     def run(self, catalog: Catalog, exchange: Exchange, folder: Folder) -> tuple[DropLists, Ledger]:
         spans, files, ledger = catalog.spans(), [], Ledger()
@@ -106,6 +108,7 @@ class _CurateSpan:
         span, members, lists = self.span, self.curation.members, []
         is_left = members.is_used(members.of(span, index))
         for found in [
+            *([self.curation.blocked.drop_list(span, parts)] if self.curation.blocked else []),
             *self.curation.hold_out.drop_lists(span, index),
             *map(Partition.read, self.copies),
             *self.curation.overlaps.drop_lists(span, parts),

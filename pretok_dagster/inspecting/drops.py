@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pretok_dagster.core.reasons import DOCUMENTS_CUT, MAX_DOCUMENT_TOKENS, REMAINDER, TRUNCATED
+from pretok_dagster.core.reasons import BLOCKED, DOCUMENTS_CUT, MAX_DOCUMENT_TOKENS, REMAINDER, TRUNCATED
 from pretok_dagster.curation.drop_lists import DROP_LISTS
 from pretok_dagster.inspecting.decoding import Decoder, Run
 from pretok_dagster.inspecting.figures import Loss, losses_of
@@ -123,14 +123,16 @@ class _Search:
         sources = sources_of(self.store, self.manifest)
         for drops, entry in self._listed(self.manifest.files_in(DROP_LISTS)):
             document = numbered_document(self.store, sources, entry["document"])
-            drops.examples.append(Example(_place(document), entry["detail"], self._decoder.loss(document)))
+            runs = [] if drops.reason == BLOCKED else self._decoder.loss(document)
+            drops.examples.append(Example(_place(document), entry["detail"], runs))
 
     def in_left_out(self) -> None:
         finder = ShardFinder(self.store, sources_of(self.store, self.manifest))
         for drops, entry in self._listed(left_out_files(self.manifest)):
             place, runs = Place(entry["file"], entry["line"]), []
             documents = list(islice(finder.documents(entry["source"], place), 2))
-            if len(documents) == 1:  # Of several on one line, the list does not tell which it was.
+            # Of several on one line, the list does not tell which it was. A blocked record's near copy is not shown.
+            if len(documents) == 1 and drops.reason != BLOCKED:
                 is_cut = drops.reason in (TRUNCATED, REMAINDER)
                 runs = self._decoder.loss(documents[0], self._in_rows(finder, documents[0]) if is_cut else ())
             drops.examples.append(Example(place, entry["detail"], runs))

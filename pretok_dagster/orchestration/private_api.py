@@ -25,6 +25,10 @@ def failure_metadata(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[d
     return [dict(failure.metadata) if failure else {} for failure in failures]
 
 
+def events_of(instance: dg.DagsterInstance, run_id: str) -> list[dg.EventLogEntry]:
+    return list(instance.all_logs(run_id))
+
+
 class LastEvent(NamedTuple):
     """An asset's last materialization, and whether a later run has set out to build it."""
 

@@ -32,7 +32,7 @@ class Lock:
         with self._writing:
             locked = self.read()
             locked.setdefault(section, {})[name] = entry
-            self._write(locked)
+            write_json(self.path, locked)
         return entry
 
     def read(self) -> dict[str, Any]:
@@ -46,13 +46,15 @@ class Lock:
             raise RecipeError(f"{self.path} is not a lock file of this pretok. Upgrade pretok, or delete the file.")
         return locked
 
-    def _write(self, locked: dict[str, Any]) -> None:
-        draft = self.path.with_name(f".pretok.lock.{uuid.uuid4().hex}")
-        try:
-            with draft.open("w", encoding="utf-8") as stream:
-                stream.write(json.dumps(locked, indent=2, sort_keys=True) + "\n")
-                stream.flush()
-                os.fsync(stream.fileno())
-            os.replace(draft, self.path)
-        except OSError as error:
-            raise RecipeError(f"Cannot write {self.path}: {error.strerror}. Free space, or allow writing.") from None
+
+def write_json(path: Path, locked: dict[str, Any]) -> None:
+    """The file appears whole, and in an order that suits a diff."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("w", encoding="utf-8") as stream:
+            stream.write(json.dumps(locked, indent=2, sort_keys=True) + "\n")
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, path)
+    except OSError as error:
+        raise RecipeError(f"Cannot write {path}: {error.strerror}. Free space, or allow writing.") from None

@@ -105,6 +105,8 @@ class Recipe(Section):
     """Whether Dagster's daemon builds when an input changes."""
     settle: float = Field(30, ge=0)
     """Seconds that a file must stay unchanged before the daemon takes it."""
+    blocklist: Text | None = None
+    """A local YAML file of texts, values and domains, whose records and their copies are dropped everywhere."""
     sources: dict[Name, AnySource] = {}
     """Training data, by name."""
     subsets: dict[Name, Subset] = {}
@@ -226,6 +228,13 @@ class Recipe(Section):
         if name.lower() in STORE_FOLDERS:
             raise ValueError(f"the store uses the folder {name!r} itself; choose another name")
         return name
+
+    @field_validator("blocklist")
+    @classmethod
+    def _has_room_for_a_lock(cls, written: str | None) -> str | None:
+        if written and ("://" in written or Path(written).stem in ("pretok", "") or Path(written).suffix == ".lock"):
+            raise ValueError("name a local file such as opt-outs.yaml; a build writes opt-outs.lock beside it")
+        return written
 
     @field_validator("schedule")
     @classmethod

@@ -22,7 +22,7 @@ from pretok_dagster.records.where import FieldFilter
 
 NOT_IN_KEYS = (
     *("files", "exclude", "hub", "format", "take", "transform", "transform_args", "transform_files"),
-    *("on_bad_row", "max_dropped", "sequence_len", "tokenized_with", "check_ids", "tokenizer"),
+    *("on_bad_row", "max_dropped", "sequence_len", "tokenized_with", "check_ids", "tokenizer", "license"),
 )
 """These options decide which records there are, or what is done with the documents, but not a record's documents."""
 _OF_ENCODING = (
@@ -94,9 +94,12 @@ class CountedRecords(list[Record]):
 
 
 class ItemReader:
-    """Of one source or eval. `blocks` says where records come from, and `parse` takes them from anywhere."""
+    """Of one source or eval. `blocks` says where records come from, and `parse` takes them from anywhere.
 
-    def __init__(self, options: Source) -> None:
+    Without `filters`, `where` and the limits on length drop nothing.
+    """
+
+    def __init__(self, options: Source, filters: bool = True) -> None:
         self.options = options
         self.parser = parser_for(options)
         self.typed = TypedFields(options)
@@ -104,9 +107,9 @@ class ItemReader:
         self._where: dict[str, FieldFilter] = {}
         if isinstance(options, TrainingSource):
             self.group_by = options.group_by
-            self._where = {path: FieldFilter(path, wanted) for path, wanted in options.where.items()}
+            self._where = {path: FieldFilter(path, wanted) for path, wanted in options.where.items() if filters}
         self._min_chars, self._max_chars = 0, None
-        if isinstance(options, LengthFiltered):
+        if filters and isinstance(options, LengthFiltered):
             self._min_chars, self._max_chars = options.min_chars, options.max_chars
         paths = [*options.keep_fields.values(), self.group_by, *self._where, *self.parser.optional_fields()]
         # They are read besides the kind's own. A record without one has null there.

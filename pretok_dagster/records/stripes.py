@@ -28,6 +28,7 @@ from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import Block, ReadOptions, Record
 from pretok_dagster.recipe.formats import FILE_FORMATS
 from pretok_dagster.recipe.sources.base import Source
+from pretok_dagster.records.blocking import Mark, Marks
 
 _MOST_STRIPES = 16
 _REPEATED_WORK = 0.1
@@ -37,7 +38,7 @@ _REPEATED_WORK = 0.1
 class Stripe:
     """One of `count` about equal shares of the blocks of a file, or of its first `limit` records.
 
-    The records after the first `take` come as drops.
+    The records after the first `take` come as drops, and so do those that are `blocked`.
     """
 
     file: RawFile
@@ -46,6 +47,7 @@ class Stripe:
     number: int = 0
     count: int = 1
     take: int | None = None
+    blocked: tuple[Mark, ...] = ()
 
     @property
     def size(self) -> int:
@@ -62,8 +64,9 @@ class Stripe:
             loads[lightest] += weight
             return lightest == self.number
 
+        marks = Marks(self.blocked)
         for block in self._dealt_blocks(options, takes):
-            yield block
+            yield block._replace(records=partial(marks.applied, block.records)) if self.blocked else block
             report_progress(block.done)
 
     def assert_unchanged(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from pretok_dagster.attributes.annotating import Annotated, AnnotateTask, Job
@@ -20,7 +21,7 @@ from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.stripes import Stripe, run_in_stripes
 from pretok_dagster.records.transforms.stored import StoredStripe
 from pretok_dagster.records.user_code.reconciling import Reconciler
-from pretok_dagster.steps.inventory import records_keys, reopen
+from pretok_dagster.steps.inventory import records_keys, reopen, unblocked_key
 from pretok_dagster.steps.records_cache import Found, RecordsCache
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.attributes import ATTRIBUTES, attributes_folder
@@ -171,13 +172,23 @@ def _can_join(annotator: Annotator, stripe: Stripe) -> bool:
     return annotator.fields == () or is_stored or not FILE_FORMATS[file.format].is_table
 
 
+def _as_it_was(workspace: Workspace, source: str, file: File) -> Stripe:
+    """An earlier phase has the records from before some were blocked. Only their signatures are asked for."""
+    stripe = reopen(workspace, source, file.entry)
+    if not workspace.recipe.blocklist or [file] == files_of(workspace, source, [file.entry]):
+        return stripe
+    if workspace.recipe.has_records(source) or file.key != unblocked_key(workspace, source, file.entry):
+        raise DataError(f"the blocklist has changed the records of {file.entry.name}.")
+    return replace(stripe, blocked=())
+
+
 def annotate(workspace: Workspace, source: str, caches: Sequence[Cache], files: Sequence[File]) -> None:
     """Makes the values that are missing. A faulty file stops no other."""
     if not (files := list(dict.fromkeys(file for cache in caches for file in cache.missing(files)))):
         return
     one_pass, options, tasks = Pass(workspace, source, files, caches), workspace.recipe.source(source), []
     for file in files:
-        stripe = reopen(workspace, source, file.entry)
+        stripe = _as_it_was(workspace, source, file)
         if jobs := one_pass.jobs(file, stripe):
             tasks.append(AnnotateTask(workspace.store, file.entry.content, options, stripe, jobs))
     isolated = any(job.annotator.program for task in tasks for job in task.jobs)

@@ -6,11 +6,13 @@ from typing import Any
 import yaml
 
 from pretok_dagster.core.output_names import side_name
-from pretok_dagster.core.safe_text import public_url
+from pretok_dagster.core.reasons import BLOCKED
+from pretok_dagster.core.safe_text import counted
 from pretok_dagster.core.schema import TRAIN
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.mixture_links import INHERITED
 from pretok_dagster.recipe.model import Recipe
+from pretok_dagster.steps.paperwork import origin_of, parts_of
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import (
     AttributeManifest,
@@ -20,6 +22,7 @@ from pretok_dagster.store.output_manifests import (
     branches_of,
 )
 from pretok_dagster.store.raw import raw_name
+from pretok_dagster.store.screenings import ENTRIES
 from pretok_dagster.store.versions import TOKENIZER, lineage
 from pretok_dagster.tokenizing.shielding import map_strings
 
@@ -55,10 +58,26 @@ def card(store: Folder, manifest: Manifest) -> str:
         f"The {manifest.kind} `{manifest.name}` of the pretok recipe `{manifest.recipe}`, "
         f"version `{manifest.version}`. `manifest.json` has its checksums and its ledger.\n\n{after}"
         f"| Split | Rows | Documents | Tokens | Trained tokens |\n|---|--:|--:|--:|--:|\n{rows}\n"
+        f"## Origins and licences\n\n{_origins(manifest, made_from)}\n"
         f"## Recipe\n\n{_block(_recipe(made_from, tokenizer), _RecipeDumper)}\n"
         f"## Tokenizer\n\n{_block({**facts, **tokenizer.origin})}\n"
         f"## Inputs\n\n{_block({raw.name: _files(raw) for raw in made_from.values() if isinstance(raw, RawManifest)})}"
     )
+
+
+def _origins(manifest: Manifest, made_from: dict[str, Manifest]) -> str:
+    """Of a blocklist it gives only numbers: the entries are those who asked."""
+    parts = {
+        name: {"tokens": tokens, "origin": origin, "license": licence}
+        for name, tokens, origin, licence in parts_of(manifest, made_from)
+    }
+    made = made_from[manifest.subject] if manifest.kind == "export" else manifest
+    sources = [one for one in (made, *map(made_from.__getitem__, made.inputs)) if one.ledger.notes[ENTRIES]]
+    if not sources:
+        return _block(parts)
+    entries = max(one.ledger.notes[ENTRIES] for one in sources)
+    blocked = counted(sum(one.ledger.records.dropped[BLOCKED] for one in sources), "record")
+    return f"{_block(parts)}\nA blocklist of {entries:,} {'entry' if entries == 1 else 'entries'} kept out {blocked}.\n"
 
 
 def _front_matter(manifest: Manifest) -> str:
@@ -77,7 +96,7 @@ def _recipe(made_from: dict[str, Manifest], tokenizer: Manifest) -> dict[str, An
         if name == TOKENIZER and suffix:
             recipe.setdefault("tokenizers", {})[suffix] = _as_written(manifest)
         if section := _SECTIONS.get(manifest.kind):
-            origin = _origin(made_from[raw].of_kind(RawManifest)) if (raw := f"{name}.raw") in manifest.inputs else {}
+            origin = origin_of(made_from[raw].of_kind(RawManifest)) if (raw := f"{name}.raw") in manifest.inputs else {}
             options = _as_written(manifest)
             if "same_documents_as" in options:
                 options = {key: value for key, value in options.items() if key not in INHERITED}
@@ -88,7 +107,7 @@ def _recipe(made_from: dict[str, Manifest], tokenizer: Manifest) -> dict[str, An
     for manifest in (one for one in made_from.values() if isinstance(one, AttributeManifest)):
         name, options = manifest.details.attribute, _as_written(manifest)
         if side := made_from.get(raw_name(side_name(manifest.subject, name))) if "by" in options else None:
-            options["files"] = _origin(side.of_kind(RawManifest))["files"][TRAIN]
+            options["files"] = origin_of(side.of_kind(RawManifest))["files"][TRAIN]
         if manifest.basis.options != Recipe.implied_attribute(name).settings():
             recipe["sources"][manifest.subject].setdefault("attributes", {})[name] = options
     return recipe
@@ -105,19 +124,6 @@ def _escaped(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _escaped(item) for key, item in value.items()}
     return map_strings(value, lambda text: re.sub(r"\$\$\{|\$\{(?![{%])", r"$\g<0>", text))
-
-
-def _origin(raw: RawManifest) -> dict[str, Any]:
-    """pretok 0.1.0 recorded what follows a quote or a space in a URL's query. No new card may repeat that."""
-    names = {entry.name for entry in raw.entries}
-
-    def without_query(written: str) -> str:
-        url = public_url(written)
-        if url in names or not url.startswith(("http://", "https://")):
-            return url
-        return next((url[: end.start()] for end in re.finditer("[\\s'\"]", url) if url[: end.start()] in names), url)
-
-    return map_strings(raw.details.origin, without_query)
 
 
 def _files(raw: RawManifest) -> dict[str, Any]:

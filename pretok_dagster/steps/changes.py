@@ -47,6 +47,8 @@ def changes(
     found += [f"{words.get(plain_name(name), repr(name))} changed" for name in inputs if name != raw]
     if raw in inputs:
         found += of_files or ["its files changed"]
+    if before.basis.blocked != after.blocked and raw not in inputs:
+        found.append("the blocklist may block other records; a build redoes only the files that have some")
     if not found and records_name(before.subject) in after.inputs and before.basis.shards != after.shards:
         found.append("its transformed records were lost, and may come out differently")
     if not found and before.kind == "attribute":

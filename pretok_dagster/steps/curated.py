@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pretok_dagster.attributes.likeness import minhash
 from pretok_dagster.attributes.overlap import finding
 from pretok_dagster.core.errors import DataError, StoreError
+from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
 from pretok_dagster.core.safe_text import counted
@@ -16,6 +17,7 @@ from pretok_dagster.curation.decontamination import Overlaps
 from pretok_dagster.curation.drop_lists import DROP_LISTS, DropLists
 from pretok_dagster.curation.holdout import HoldOut
 from pretok_dagster.curation.near import NearFinder
+from pretok_dagster.curation.near_blocked import NearBlocked
 from pretok_dagster.curation.near_phases import near_copies_in
 from pretok_dagster.curation.phases import look_back
 from pretok_dagster.curation.selected import kinds_of
@@ -27,12 +29,13 @@ from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.identities import PROMPTS_UNMARKED
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.annotating import Cache
+from pretok_dagster.steps.marks import blocking_of
 from pretok_dagster.steps.phases import PhaseStep, branch_from, phases_behind, require_same_documents, selected_by
 from pretok_dagster.steps.rereading import curation_caches, read_for_curation, sign_phase, unmatchable_items
 from pretok_dagster.steps.step import Inputs
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog
-from pretok_dagster.store.manifest import Built, Manifest
+from pretok_dagster.store.manifest import Basis, Built, Manifest
 from pretok_dagster.store.members import Members
 from pretok_dagster.store.output_manifests import (
     CuratedDetails,
@@ -76,6 +79,11 @@ class CuratedStep(PhaseStep):
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
         return self.own_settings
+
+    def basis(self, workspace: Workspace, inputs: Inputs) -> Basis:
+        signatures = _blocked_signatures(workspace, self.options)
+        blocked = key_of([one.hex() for one in signatures]) if signatures else None
+        return super().basis(workspace, inputs).model_copy(update={"blocked": blocked})
 
     def caches(self, workspace: Workspace, source: str) -> list[Cache]:
         """Evals are built before sources, so their current versions are the ones that it will get."""
@@ -186,7 +194,9 @@ def curate(
     has_pieces = any(source.ledger.records.added.total() for source in sources.values())
     hold_out = HoldOut(mixture.validation, exempt, sides, has_pieces)
     members = members_of(workspace.store, mixture, inputs)
-    curation = Curation(members, hold_out, bool(mixture.dedup), Overlaps(folders.overlaps), near)
+    signatures = _blocked_signatures(workspace, mixture)
+    blocked = NearBlocked.of(signatures, exchange.scratch, folders.signatures, mixture.similarity)
+    curation = Curation(members, hold_out, bool(mixture.dedup), Overlaps(folders.overlaps), near, blocked)
     drops, ledger = curation.run(catalog, exchange, folder)
     details = CuratedDetails(
         attributes=sorted({folder for some in used for folder in some.values()}),
@@ -195,6 +205,11 @@ def curate(
         branches=branches,
     )
     return Curated(drops, tallies, ledger, details, unmatchable_items(workspace, evals))
+
+
+def _blocked_signatures(workspace: Workspace, mixture: Mixture) -> list[bytes]:
+    blocking = blocking_of(workspace) if mixture.dedup == "near" else None
+    return blocking.signatures() if blocking else []
 
 
 def _require_sides(sources: Mapping[str, Manifest]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pretok_dagster.core.errors import DataError
@@ -20,6 +20,7 @@ from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.signatures import PINNED
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.stripes import Stripe, count_records, first_records, read_options
+from pretok_dagster.steps.marks import marks_of
 from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.settling import Settled, is_settled, settle
 from pretok_dagster.steps.taking import cuts_of
@@ -90,13 +91,23 @@ def records_keys(workspace: Workspace, source: str, entries: Sequence[Entry]) ->
     transformed = transformer(workspace, source).identities(entries) if workspace.recipe.has_records(source) else []
     keys = []
     for at, entry in enumerate(entries):
-        read: list[object] = [entry.content, entry.format, entry.compression, entry.limit, *reader_revisions(entry)]
-        if entry.path:
-            read.append({"path": entry.path})
-        if (taken := cuts(workspace, source).get(entry)) is not None:
-            read.append({"take": taken})
-        keys.append(key_of([*read, *transformed[at : at + 1]]))
+        blocked = [] if (marks := marks_of(workspace, source, entry)) == () else [{"blocked": marks}]
+        keys.append(key_of([*_as_read(workspace, source, entry), *blocked, *transformed[at : at + 1]]))
     return keys
+
+
+def unblocked_key(workspace: Workspace, source: str, entry: Entry) -> str:
+    """That of a file's records with no transform and no blocklist."""
+    return key_of(_as_read(workspace, source, entry))
+
+
+def _as_read(workspace: Workspace, source: str, entry: Entry) -> list[object]:
+    read: list[object] = [entry.content, entry.format, entry.compression, entry.limit, *reader_revisions(entry)]
+    if entry.path:
+        read.append({"path": entry.path})
+    if (taken := cuts(workspace, source).get(entry)) is not None:
+        read.append({"take": taken})
+    return read
 
 
 def reopen(workspace: Workspace, source: str, entry: Entry) -> Stripe:
@@ -107,6 +118,14 @@ def reopen(workspace: Workspace, source: str, entry: Entry) -> Stripe:
 
 
 def open_raw(workspace: Workspace, source: str, entry: Entry) -> Stripe:
+    """The records of a listed file, less those that are blocked."""
+    stripe = open_unscreened(workspace, source, entry)
+    if (marks := marks_of(workspace, source, entry)) is None:
+        raise DataError(f"{entry.name} has not been checked against the blocklist as it is now. Run `pretok build`.")
+    return replace(stripe, blocked=marks)
+
+
+def open_unscreened(workspace: Workspace, source: str, entry: Entry) -> Stripe:
     """The whole of a listed file, which must still have the listed content."""
     if not (file := inventory(workspace, source).files.get(entry)):
         raise DataError(

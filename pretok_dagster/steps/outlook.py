@@ -5,6 +5,7 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.safe_text import some_of
 from pretok_dagster.reading.faults import NoFiles
 from pretok_dagster.steps.inventory import hashed_signatures, settled_files
+from pretok_dagster.steps.marks import blocking_of
 from pretok_dagster.steps.planning import Intent, glance
 from pretok_dagster.steps.settling import Settled
 from pretok_dagster.steps.step import Step
@@ -54,7 +55,8 @@ class Outlook:
 
     def _locked(self) -> object:
         try:
-            return self._workspace.lock.read()
+            blocking = blocking_of(self._workspace)
+            return [self._workspace.lock.read(), blocking.blocklist.key] if blocking else self._workspace.lock.read()
         except RecipeError as fault:
             return _said(fault)
 

@@ -15,6 +15,7 @@ from pretok_dagster.recipe.sources.base import TrainingSource
 from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.inventory import open_raw, transformer
+from pretok_dagster.steps.marks import blocked_key
 from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.step import Inputs, Step
 from pretok_dagster.steps.transforming import transform_of
@@ -64,7 +65,8 @@ class RecordsStep(Step):
             transformer(workspace, self.subject).inputs(self._entries(inputs)),
         )
         settings = {**basis.settings, "inputs": read.model_dump(include={"states", "written"})}
-        return Basis(settings=settings, inputs=basis.inputs, shards=" ".join(sorted(revisions)) or None)
+        shards, blocked = " ".join(sorted(revisions)), blocked_key(workspace, self.subject, self._entries(inputs))
+        return Basis(settings=settings, inputs=basis.inputs, shards=shards or None, blocked=blocked)
 
     def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
         entries = self._entries(inputs)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
-from pretok_dagster.core.reasons import BAD_ROW, DOCUMENTS_CUT, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG
+from pretok_dagster.core.reasons import BAD_ROW, BLOCKED, DOCUMENTS_CUT, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG
 from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import source_columns
 from pretok_dagster.io.folder import Folder
@@ -21,6 +21,7 @@ from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.transforms.stored import removal_warnings
 from pretok_dagster.steps import checks
+from pretok_dagster.steps.marks import blocked_key, blocking_of
 from pretok_dagster.steps.records import ensure_records
 from pretok_dagster.steps.sharding import Sharder
 from pretok_dagster.steps.step import Inputs, Step
@@ -33,6 +34,7 @@ from pretok_dagster.store.output_manifests import SourceDetails, entries_of, sha
 from pretok_dagster.store.places import Places
 from pretok_dagster.store.raw import Entry, raw_name
 from pretok_dagster.store.records import records_name
+from pretok_dagster.store.screenings import ENTRIES
 from pretok_dagster.store.shard_listing import shard_faults
 from pretok_dagster.store.shards import ShardSummary, ShardUse, load_shard, read_drops
 from pretok_dagster.store.versions import TOKENIZER
@@ -88,7 +90,8 @@ class SourceStep(Step):
     def basis(self, workspace: Workspace, inputs: Inputs) -> Basis:
         sharder = Sharder(workspace, self.subject, inputs[TOKENIZER])
         entries = entries_of(inputs[raw_name(self.subject)])
-        return super().basis(workspace, inputs).model_copy(update={"shards": sharder.key_of_all(entries)})
+        keys = {"shards": sharder.key_of_all(entries), "blocked": blocked_key(workspace, self.subject, entries)}
+        return super().basis(workspace, inputs).model_copy(update=keys)
 
     def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
         if self.recipe.has_records(self.subject):
@@ -109,6 +112,10 @@ class SourceStep(Step):
         ledger.notes["empty_files"] = sum(_empty_files(entry, shard) for entry, shard in shards.items())
         warnings = list(self._absent_fields(shards, ledger))
         warnings += removal_warnings(self.options, ledger)
+        if blocking := blocking_of(workspace):
+            ledger.notes[ENTRIES] = len(blocking.blocklist.entries)
+        if self.kind == "eval" and (blocked := ledger.records.dropped[BLOCKED]):
+            warnings.append(f"the blocklist dropped {counted(blocked, 'item')}, so scores differ from the whole set's.")
         if not ledger.documents.out:
             raise DataError(printable(f"{self} has no documents: {_why_empty(workspace.store, shards, ledger)}"))
 

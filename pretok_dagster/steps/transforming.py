@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from pretok_dagster.core.errors import BuildError, DataError, RecipeError, Store
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.executor.base import WorkerDied
+from pretok_dagster.recipe.blocklist import blocklist_path
 from pretok_dagster.records.stripes import Stripe, run_in_stripes
 from pretok_dagster.records.transforms.calling import Transform
 from pretok_dagster.records.transforms.stored import StoredStripe, fields_read
@@ -18,6 +20,7 @@ from pretok_dagster.records.user_code.present import Present
 from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.records.user_code.project import Project
 from pretok_dagster.records.user_code.reconciling import Reconciler
+from pretok_dagster.steps.marks import blocking_of, marks_of
 from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.records_cache import RecordsCache
 from pretok_dagster.steps.workspace import Workspace, store_of
@@ -26,11 +29,21 @@ from pretok_dagster.store.output_manifests import records_of
 from pretok_dagster.store.raw import Entry
 from pretok_dagster.store.records import FAILED_CALLS, RecordsSummary, records_folder, records_name
 
+_UNBLOCKED_DIGITS = 16
+"""So much of the key of a file's records is the same whichever of them are blocked."""
+
+
+def file_key(entry: Entry, taken: int | None) -> str:
+    """Of all that decides the records which are read from a file."""
+    read = [entry.content, entry.format, entry.compression, entry.limit, entry.path, taken]
+    return key_of([*read, *reader_revisions(entry)])
+
 
 def project_of(workspace: Workspace) -> Project:
     """The folder of the user's code, with what pretok itself reads and writes there."""
     recipe, store = workspace.recipe, store_of(workspace.recipe).root
     outputs = [workspace.lock.path, *([Path(store.url)] if store.is_local else [])]
+    outputs += [blocklist_path(recipe).with_suffix(".lock")] if recipe.blocklist else []
     files = (recipe.source(name).files or {} for name in [*recipe.sources, *recipe.evals])
     places = (recipe.locate(path) for by_split in files for paths in by_split.values() for path in paths)
     return Project(recipe.path.parent, outputs, [Path(place.url) for place in places if place.is_local])
@@ -142,7 +155,9 @@ class Transformer:
             except DataError as fault:
                 faults[key] = fault
                 continue
-            tasks[key] = RecordsTask(self._workspace.store, key, entry.content, self._source, self._transform, stripe)
+            blocking = blocking_of(self._workspace)
+            place = self._workspace.store, key, entry.content, self._source
+            tasks[key] = RecordsTask(*place, self._transform, stripe, blocking.wanted if blocking else None)
         try:
             with naming_the_transform(self._workspace, self._source):
                 faults |= self._run(list(tasks.values())) if tasks else {}
@@ -165,9 +180,21 @@ class Transformer:
             raw.file, raw.block_bytes, raw.limit, folder=folder, digest=summary.digest, fields_read=read
         )
 
+    def however_blocked(self, entries: Sequence[Entry]) -> dict[Entry, str]:
+        """The key of some stored records of each file that has any, from this or another blocklist."""
+        stored = defaultdict(list)
+        for name in records_folder(self._workspace.store, self._transform.key).names():
+            stored[name[:_UNBLOCKED_DIGITS]].append(name)
+        files = {entry: stored[file_key(entry, self._cuts.get(entry))[:_UNBLOCKED_DIGITS]] for entry in entries}
+        found = self._cache.found(name for names in files.values() for name in names)
+        return {entry: found[name].key for entry, names in files.items() for name in names if name in found}
+
+    def key_if_nothing_is_blocked(self, entry: Entry) -> str:
+        return self._cache.key_to_make(file_key(entry, self._cuts.get(entry)))
+
     def _file_key(self, entry: Entry) -> str:
-        read = [entry.content, entry.format, entry.compression, entry.limit, entry.path, self._cuts.get(entry)]
-        return key_of([*read, *reader_revisions(entry)])
+        key, marks = file_key(entry, self._cuts.get(entry)), marks_of(self._workspace, self._source, entry)
+        return key if marks == () else key[:_UNBLOCKED_DIGITS] + key_of(marks)
 
     def _run(self, files: list[RecordsTask]) -> dict[str, DataError]:
         workspace, faults, made = self._workspace, {}, {}

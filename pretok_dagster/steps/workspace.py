@@ -87,6 +87,7 @@ class Workspace:
         self.found_whole: set[str] = set()
         self.steps_to_run: Sequence[Step] = ()
         self.may_write = False
+        self._has_turn = False
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -160,6 +161,9 @@ class Workspace:
 
         Correctness does not rest on it, and the system frees the lock of a process that is killed.
         """
+        if self._has_turn:
+            yield
+            return
         name = f"pretok-{key_of([os.path.expanduser('~'), store_of(self.recipe).root.url])}.lock"
         lock = filelock.FileLock(Path(tempfile.gettempdir(), name))
         try:
@@ -167,7 +171,9 @@ class Workspace:
         except filelock.Timeout:
             self.observer.info("Waiting for another build that uses this store.")
             lock.acquire()
+        self._has_turn = True
         try:
             yield
         finally:
+            self._has_turn = False
             lock.release()

@@ -3,9 +3,12 @@
     shards/<settings>/<content>/     shard.json, three Arrow files for each block, and `synced` once it is on disk
     _pretok_records/                 what a transform made of each file, as JSON inside Arrow files, and what it read
     _pretok_attributes/              a value for each record, by annotator and file
+    _pretok_screenings/              the lines and hashes that a blocklist matched in each file
+    _pretok_receipts/                what each `purge` removed
     <recipe>/<output>/
         current.json                 the pointer: the current version, and when its files were listed
         <version>.replaced, .damaged when it ceased to be current; that `verify` retired it
+        <version>.purged             that only its hashes are left; its shards then have purged.json for shard.json
         <version>/                   manifest.json, the card, and a folder of Parquet parts for each split
             provenance-by-row/       the source, file and line of each slice of each row
             provenance-by-document/  the same, in the order of the sources

@@ -11,14 +11,15 @@ from pretok_dagster.io.folder import Folder, MissingFile
 from pretok_dagster.recipe.fields import NAME_PATTERN
 from pretok_dagster.recipe.model import STORE_FOLDERS
 from pretok_dagster.store.manifest import MANIFEST, Manifest
-from pretok_dagster.store.versions import POINTER, RETIRED, Pointer, Versions
+from pretok_dagster.store.versions import POINTER, PURGED, RETIRED, Pointer, Versions
 
 
 @dataclass
 class Output:
     """Each version is in one of `published`, `unfinished` (it has no manifest) and `unreadable`.
 
-    With no `pointer`, there is no telling which is current. `retired` has those that a repair set aside.
+    With no `pointer`, there is no telling which is current. `retired` has those that a repair set aside, and
+    `purged` those that have only their hashes left.
     """
 
     versions: Versions
@@ -28,6 +29,7 @@ class Output:
     unfinished: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     retired: set[str] = field(default_factory=set)
+    purged: set[str] = field(default_factory=set)
 
     @property
     def current(self) -> str | None:
@@ -56,6 +58,7 @@ def _read_output(versions: Versions, names: list[str]) -> Output:
     beside = set(versions.folder.names())
     output = Output(versions, has_pointer_file=POINTER in beside)
     output.retired = {name for name in names if name + RETIRED in beside}
+    output.purged = {name for name in names if name + PURGED in beside}
     with suppress(StoreError):
         output.pointer = versions.pointer()
     for name in names:

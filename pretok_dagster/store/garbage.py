@@ -22,8 +22,9 @@ from pretok_dagster.store.manifest import MANIFEST, DamagedManifest, Manifest
 from pretok_dagster.store.output_manifests import CuratedManifest, entries_of, records_of, shards_of
 from pretok_dagster.store.raw import COUNTS, HASHES
 from pretok_dagster.store.records import RECORDS, RECORDS_MANIFEST, FileRecords
+from pretok_dagster.store.screenings import SCREENINGS
 from pretok_dagster.store.shards import SHARD_MANIFEST, SHARDS, SYNCED, Shard
-from pretok_dagster.store.versions import KEY_DIGITS, POINTER, REPLACED, RETIRED, TRIALS, is_dropped
+from pretok_dagster.store.versions import KEY_DIGITS, POINTER, PURGED, REPLACED, RETIRED, TRIALS, is_dropped
 
 _SHARD_KEY = re.compile(r"[0-9a-f]{16}/[0-9a-f]{32}")
 _BEFORE_ATTRIBUTES = ("_pretok_signatures", "_pretok_overlaps")
@@ -74,7 +75,7 @@ class _Search:
         self._cutoff = cutoff
         self._outputs = take_census(store)
         self._own = {one.versions.output: one for one in self._outputs if one.versions.recipe == recipe.name}
-        self._found = Findings(_leftovers(store))
+        self._found = Findings(leftovers(store))
         self._kept: set[tuple[str, str]] = set()
         # The recipes with a version that stays and cannot be read. There is no telling what that one needs.
         self._in_doubt: set[str] = set()
@@ -98,6 +99,9 @@ class _Search:
             self._add_unused_records(staying, RECORDS, set())
             self._add_unused_records(staying, ATTRIBUTES, _used_in_curation(staying))
             self._add_unused_shards(staying)
+        path = f"{SCREENINGS}/{self._recipe.name}"
+        if not self._recipe.blocklist and (sizes := (self._store / path).sizes()):
+            self._found.garbage.append(Garbage(path, sum(sizes.values()), "screenings for a former blocklist"))
         return self._found
 
     def _report_unreadable(self, output: Output) -> None:
@@ -181,7 +185,7 @@ class _Search:
         for version, reason in reasons.items():
             if (versions.output, version) not in self._kept:
                 path, size = versions.folder.prefix + version, sum((versions.folder / version).sizes().values())
-                before, after = [f"{path}/{MANIFEST}"], [path + RETIRED, path + REPLACED]
+                before, after = [f"{path}/{MANIFEST}"], [path + RETIRED, path + REPLACED, path + PURGED]
                 if version == output.current:
                     before.insert(0, versions.folder.prefix + POINTER)
                     after += [versions.folder.prefix + name for name in (HASHES, COUNTS)]
@@ -255,7 +259,7 @@ def _modified(recipe: Recipe) -> datetime.datetime:
     return datetime.datetime.fromtimestamp(recipe.path.stat().st_mtime, datetime.UTC)
 
 
-def _leftovers(store: Folder) -> list[Garbage]:
+def leftovers(store: Folder) -> list[Garbage]:
     scratch: Counter[str] = Counter()
     for path, size in (store / SCRATCH).sizes().items():
         if path.startswith(SCRATCH_PREFIX):

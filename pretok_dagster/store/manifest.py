@@ -73,11 +73,15 @@ class Details(Stored):
 
 
 class Basis(Stored):
-    """All that decides an output: its settings, its inputs' keys and, for a source, the key of its shards."""
+    """All that decides an output: its settings, its inputs' keys and, for a source, the key of its shards.
+
+    `blocked` is the key of what a blocklist keeps out of it, and holds no entry.
+    """
 
     settings: dict[str, Any]
     inputs: dict[str, str]
     shards: str | None = None
+    blocked: str | None = None
 
     @property
     def key(self) -> str:

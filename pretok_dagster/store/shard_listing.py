@@ -11,10 +11,10 @@ from pretok_dagster.store.manifest import DamagedManifest, size_faults
 from pretok_dagster.store.shards import (
     SHARD_MANIFEST,
     SHARDS,
+    Shard,
     ShardSummary,
     ShardUse,
     is_marked_synced,
-    load_shard,
     lost_in_power_cut,
     shard_folder,
 )
@@ -30,7 +30,7 @@ def whole_shards(store: Folder, keys: Iterable[str]) -> dict[str, ShardSummary]:
     def summarize(key: str) -> ShardSummary | None:
         folder = shard_folder(store, key)
         with suppress(MissingFile, DamagedManifest):
-            shard = load_shard(store, key)
+            shard = Shard.load(folder, SHARD_MANIFEST)
             if not (size_faults(folder, shard.files, folder.sizes()) or lost_in_power_cut(folder, shard.files)):
                 return ShardSummary.of(shard)
         return None
@@ -52,7 +52,7 @@ def shard_faults(store: Folder, uses: Iterable[ShardUse]) -> list[str]:
         if SHARD_MANIFEST in sizes and stored_bytes == use.stored_bytes:
             return []
         try:
-            faults = size_faults(folder, load_shard(store, use.key).files, sizes)
+            faults = size_faults(folder, Shard.load(folder, SHARD_MANIFEST).files, sizes)
         except StoreError:
             faults = [f"{folder.locate(SHARD_MANIFEST)} is missing or damaged"]
         return [f"{fault} (the shard of {use.file})" for fault in faults]

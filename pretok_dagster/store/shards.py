@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -12,9 +13,9 @@ import pyarrow as pa
 from pretok_dagster.core.documents import Documents
 from pretok_dagster.core.keys import checksum
 from pretok_dagster.core.ledger import Ledger
-from pretok_dagster.core.reasons import ABOVE_HEADER, BAD_ROW, TAKE
+from pretok_dagster.core.reasons import ABOVE_HEADER, BAD_ROW, BLOCKED, TAKE
 from pretok_dagster.core.schema import DROPS
-from pretok_dagster.io.folder import Folder, StoredFile
+from pretok_dagster.io.folder import Folder, MissingFile, StoredFile
 from pretok_dagster.store.manifest import Stored, StoredLedger, Versioned, size_faults
 from pretok_dagster.store.places import Places
 from pretok_dagster.store.raw import Entry
@@ -22,6 +23,8 @@ from pretok_dagster.store.records import dropped_by_transform
 
 SHARDS = "shards"
 SHARD_MANIFEST = "shard.json"
+PURGED_SHARD = "purged.json"
+"""In place of the manifest, once `pretok purge` has put zeros for some documents. No build reuses such a shard."""
 SYNCED = "synced"
 """An empty file in a shard's folder, written once the shard is on disk. Without it, a power cut may have left zeros."""
 
@@ -124,7 +127,7 @@ def _sound_records(ledger: Ledger) -> int:
     """Those whose fields were looked for."""
     records = ledger.records
     unread = dropped_by_transform(ledger) | Counter(
-        {reason: records.dropped[reason] for reason in (ABOVE_HEADER, BAD_ROW, TAKE)}
+        {reason: records.dropped[reason] for reason in (ABOVE_HEADER, BAD_ROW, BLOCKED, TAKE)}
     )
     return records.taken_in + records.added.total() - unread.total()
 
@@ -169,7 +172,12 @@ def shard_folder(store: Folder, key: str) -> Folder:
 
 
 def load_shard(store: Folder, key: str) -> Shard:
-    return Shard.load(shard_folder(store, key), SHARD_MANIFEST)
+    try:
+        return Shard.load(shard_folder(store, key), SHARD_MANIFEST)
+    except MissingFile:
+        with suppress(MissingFile):
+            return Shard.load(shard_folder(store, key), PURGED_SHARD)
+        raise
 
 
 def places_of(store: Folder, use: ShardUse) -> Places:

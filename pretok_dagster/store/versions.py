@@ -25,6 +25,8 @@ TRIALS = "_pretok_trials"
 POINTER = "current.json"
 RETIRED = ".damaged"
 REPLACED = ".replaced"
+PURGED = ".purged"
+"""Beside a version of which `pretok purge` has left only the manifest and the hashes."""
 KEY_DIGITS = 16
 _VERSION = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}")
 
@@ -95,8 +97,9 @@ class Versions:
     def previous(self, manifest: Manifest) -> Manifest | None:
         """The version that was current before `manifest`, if the store still has it. A repair counts as no change."""
         replaced = {name: at for name in self.names() if (at := self._replaced_at(name))}
+        purged = self.purged()
         until = None if manifest.version == self.current_name() else replaced.get(manifest.version)
-        earlier = [name for name, at in replaced.items() if until is None or at < until]
+        earlier = [name for name, at in replaced.items() if (until is None or at < until) and name not in purged]
         earlier.sort(key=replaced.__getitem__, reverse=True)
         return next((other for other in self.finished(earlier) if other.key != manifest.key), None)
 
@@ -116,7 +119,15 @@ class Versions:
             )
             state = "more than one version" if found else "no version"
             raise StoreError(f"{self.output!r} has {state} {version!r}. It has:{known or ' none'}")
+        if found[0].version in self.purged():
+            raise StoreError(
+                f"{self.output}@{version} held blocked text, and `pretok purge` has left only its hashes. Take a later "
+                f"version; `pretok versions {self.output}` lists them."
+            )
         return found[0]
+
+    def purged(self) -> set[str]:
+        return {name.removesuffix(PURGED) for name in self.folder.names() if name.endswith(PURGED)}
 
     def with_key(self, key: str) -> Iterator[Manifest]:
         """The finished versions that a build may reuse, the current one first. `key` may be cut as in their names."""

@@ -77,6 +77,9 @@ class _Verifier:
             path = (versions.folder / version).locate(MANIFEST)
             yield Damage(verdict.name, version, f"{path} is missing or damaged")
             return
+        if version in versions.purged():
+            verdict.sound, verdict.notes = True, ["`pretok purge` has left only its hashes"]
+            return
         inputs = [self._version(name, self._input_version(manifest, name)) for name in manifest.inputs]
         integrity = Integrity(self._store, manifest, self._workspace.observer)
         found = list(integrity.damage())

@@ -26,6 +26,7 @@ from pretok_dagster.inspecting.traced_rows import choose_split, read_rows
 from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.loading.views import View, attributes_behind
+from pretok_dagster.steps.paperwork import parts_of
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import (
     MixtureDetails,
@@ -108,6 +109,10 @@ class Section:
         if "unused" in table:
             table["unused"] = table["unused"].map(percent, na_action="ignore").fillna("-")
         return table.filter(_MEMBER_COLUMNS).rename(columns=_MEMBER_COLUMNS)
+
+    def origins(self) -> pd.DataFrame:
+        parts = parts_of(self.manifest, lineage(self.store, self.manifest))
+        return pd.DataFrame(parts, columns=["name", "Tokens", "Origin", "Licence"]).set_index("name")
 
     def lengths_plot(self) -> str:
         key, limit = self._limit

@@ -134,6 +134,8 @@ class Source(Section):
     """Globs to leave out. One without `/` matches a name at any depth."""
     hub: Annotated[Hub | None, BeforeValidator(shorthand_for("dataset"), json_schema_input_type=str | Hub)] = None
     """A Hub dataset in place of `files`: its id, or a mapping with `dataset`."""
+    license: Text | None = None
+    """The data's licence, as free text, for dataset cards and the report."""
     format: Format | None = None
     """`jsonl`, `json`, `parquet`, `arrow`, `csv`, `tsv`, `text`, `warc`, `wet` or `html`. Default: what each file's
     extension says."""

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
+from jiter import from_json
 
 from pretok_dagster.core.errors import DataError, Dropped
 from pretok_dagster.core.ledger import Ledger
-from pretok_dagster.core.reasons import BAD_ROW
+from pretok_dagster.core.reasons import BAD_ROW, BLOCKED
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.raw_file import RawFile
-from pretok_dagster.reading.records import Block
+from pretok_dagster.reading.records import Block, Record
 from pretok_dagster.recipe.formats import WHOLE_FILE_FORMATS
 from pretok_dagster.records.bad_rows import bad_row_found, line_of_fault
+from pretok_dagster.records.blocking import Marks
 from pretok_dagster.records.stripes import Stripe, read_options
 from pretok_dagster.records.transforms.calling import Caller, FunctionFailed, Transform
 from pretok_dagster.records.user_code.present import Present
@@ -38,6 +40,9 @@ from pretok_dagster.store.records import (
     with_changes,
     write_records,
 )
+
+if TYPE_CHECKING:
+    from pretok_dagster.records.matching import Wanted
 
 
 class Transformed(NamedTuple):
@@ -60,6 +65,8 @@ class RecordsTask:
     source: str
     transform: Transform
     stripe: Stripe
+    blocklist: Wanted | None = None
+    """A function may give other text than it did when the file was screened."""
 
     @property
     def files(self) -> list[RawFile]:
@@ -115,29 +122,41 @@ class RecordsTask:
         return None
 
     def _made(self, folder: Folder, block: Block, reasons: set[str]) -> _Block:
-        with loaded(self.transform.program) as program:
-            caller = Caller(self.transform.options, program, reasons)
-            rows = list(self._rows(caller, block))
-            report = program.watch.report()
-        columns = list(zip(*rows, strict=True)) or [()] * len(RECORDS_SCHEMA)
-        table = pa.table(dict(zip(RECORDS_SCHEMA.names, columns, strict=True)), RECORDS_SCHEMA)
-        table = with_changes(table, caller.changes)
+        table, report = self.transformed(block.records(), reasons)
         self.stripe.assert_unchanged()
         return _Block(write_records(folder, block.number, table, report.inputs), ledger_of(table), report)
 
-    def _rows(self, caller: Caller, block: Block) -> Iterator[tuple[Any, ...]]:
-        options = self.transform.options
-        for record in block.records():
+    def transformed(
+        self, records: Iterable[Record], reasons: set[str], is_strict: bool = True
+    ) -> tuple[pa.Table, Report]:
+        """As a part has them. Unless it `is_strict`, a bad row stops nothing."""
+        with loaded(self.transform.program) as program:
+            caller = Caller(self.transform.options, program, reasons)
+            rows = list(self._rows(caller, records, is_strict))
+            report = program.watch.report()
+        columns = list(zip(*rows, strict=True)) or [()] * len(RECORDS_SCHEMA)
+        table = pa.table(dict(zip(RECORDS_SCHEMA.names, columns, strict=True)), RECORDS_SCHEMA)
+        return with_changes(table, caller.changes), report
+
+    def _rows(self, caller: Caller, records: Iterable[Record], is_strict: bool) -> Iterator[tuple[Any, ...]]:
+        options, marks = self.transform.options, Marks(self.stripe.blocked)
+        matcher = self.blocklist and self.blocklist.matcher
+        for record in records:
+            blocked = marks.pieces_of(record)
             outcomes, origin, removed = caller.apply(record, self.stripe.file.format in WHOLE_FILE_FORMATS)
             share, rest = divmod(record.size, len(outcomes))
             for number, outcome in enumerate(outcomes):
                 place = record.line, share + (number < rest), number > 0
+                if number in blocked or (
+                    matcher and matcher.in_record(outcome if isinstance(outcome, Dropped) else from_json(outcome))
+                ):
+                    outcome = Dropped(BLOCKED)
                 if not isinstance(outcome, Dropped):
                     yield *place, outcome, None, None, False, origin, removed
                     removed = ()
                     continue
                 has_failed = isinstance(outcome, FunctionFailed)
-                if outcome.reason == BAD_ROW and not options.skips_bad_rows:
+                if outcome.reason == BAD_ROW and is_strict and not options.skips_bad_rows:
                     culprit = "the function or the line" if has_failed else "the line"
                     places = self.stripe.file.places
                     raise bad_row_found(places, record.line, outcome.detail, self.source, options, culprit)

@@ -1,0 +1,1 @@
+"""`find` and `purge`: where a text is, and removing it."""
