@@ -23,6 +23,12 @@ def verdict(rules, text):
     return next((result[1] for result in results if result is not True), "ok")
 
 
+def judge_each(documents, _rank, _world_size):
+    for document in documents:
+        document.metadata.update({name: verdict(rules, document.text) for name, rules in RULES.items()})
+        yield document
+
+
 if __name__ == "__main__":
     texts = json.loads(Path(sys.argv[1]).read_text())
     verdicts = {name: [verdict(rules, text) for text in texts] for name, rules in RULES.items()}

@@ -37,13 +37,25 @@ def datatrove_signatures(_tokenizer, out, files):
     LocalPipelineExecutor(pipeline, tasks=len(files), workers=CORES, logging_dir=str(out / "logs")).run()
 
 
+def datatrove_verdicts(_tokenizer, out, files):
+    """Each document through each of Gopher's, C4's and FineWeb's rules, which is what pretok's attributes give."""
+    from datatrove_rules import judge_each
+
+    _filter([judge_each], out, files)
+
+
 def datatrove_filters(_tokenizer, out, files):
-    """In one pipeline, so a filter sees only what the earlier ones have kept. It writes nothing."""
-    from datatrove.executor import LocalPipelineExecutor
-    from datatrove.pipeline.readers import JsonlReader
+    """In one pipeline, so a filter sees only what the earlier ones have kept."""
     from datatrove_rules import RULES
 
-    pipeline = [JsonlReader(str(files[0].parent)), *(rule for rules in RULES.values() for rule in rules)]
+    _filter([rule for rules in RULES.values() for rule in rules], out, files)
+
+
+def _filter(steps, out, files):
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.readers import JsonlReader
+
+    pipeline = [JsonlReader(str(files[0].parent)), *steps]
     LocalPipelineExecutor(pipeline, tasks=len(files), workers=CORES, logging_dir=str(out / "logs")).run()
 
 

@@ -15,8 +15,12 @@ from pretok_dagster import load_recipe
 from pretok_dagster.loading.lookup import find_output
 
 _RULES = ("gopher", "c4", "fineweb")
+_PEERS = {
+    "datatrove_verdicts": "for the same three verdicts on each document",
+    "datatrove_filters": "stopping at a document's first failure",
+}
 _CORES = len(os.sched_getaffinity(0))
-_PEER_CHARS = 4_000_000 * _CORES
+_PEER_CHARS = 3_000_000 * _CORES
 _LONG_CHARS = 20_000_000
 
 
@@ -35,10 +39,12 @@ def rules(bench: Bench) -> None:
     dealt = [record for core in range(_CORES) for record in part[core::_CORES]]
     files = inputs.write_files(bench.scratch / "part", dealt, _CORES, -(-len(part) // _CORES))
     idle = inputs.write_files(bench.scratch / "idle", itertools.repeat({"text": "One line."}), _CORES, 1)
-    (start, _), (cost, _) = bench.peer("datatrove_filters", idle), bench.peer("datatrove_filters", files)
-    seconds = start.seconds + (cost.seconds - start.seconds) / share
-    ratio = f"{seconds:,.0f} s for all, with one start: pretok is {seconds / built.cost.seconds:.0f} times as fast"
-    row(f"datatrove's filters alone, on {share:.1%} of the text", cost, ratio)
+    start, _ = bench.peer("datatrove_verdicts", idle)
+    for peer, work in _PEERS.items():
+        cost, _ = bench.peer(peer, files)
+        seconds = start.seconds + (cost.seconds - start.seconds) / share
+        ratio = f"{seconds:,.0f} s for all, with one start: pretok is {seconds / built.cost.seconds:.0f} times as fast"
+        row(f"datatrove on {share:.1%} of the text, {work}", cost, ratio)
 
     # With its lines numbered, none repeats, and so it reaches the rules that split words.
     lines = (f"{at} {' '.join(piece.split())}." for at, piece in enumerate(inputs.pieces(bench.corpus, 100)))

@@ -14,6 +14,7 @@ from benchmarks import agreement, inputs
 from benchmarks.bench import GPT2, Bench, Build, heading, row
 from benchmarks.crawl import crawl
 from benchmarks.measuring import Cost, measure, median
+from benchmarks.rules import rules
 from benchmarks.selecting import percentile, threshold
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
 from pretok_dagster import load_recipe
@@ -340,6 +341,7 @@ SUITES = {
         one_file,
         curation,
         near,
+        rules,
         alike,
         short_documents,
         small_files,

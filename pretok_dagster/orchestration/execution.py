@@ -49,7 +49,8 @@ class Execution:
     def materialize(self) -> Iterator[Any]:
         """The UI hears of the checks even of a step that fails."""
         step, selection = self._step, self._context.run.asset_selection
-        selected = (one for one in self._steps.values() if selection is None or asset_key(one) in selection)
+        # A run of the whole job has an empty selection.
+        selected = (one for one in self._steps.values() if not selection or asset_key(one) in selection)
         self._workspace.steps_to_run = [one for one in selected if one.name not in self._session.made]
         try:
             with self._building() as log:

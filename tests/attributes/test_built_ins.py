@@ -6,12 +6,13 @@ import sys
 import fasttext
 import pytest
 
-from pretok_dagster import RecipeError
+from pretok_dagster import RecipeError, build
 from pretok_dagster.attributes import classifier
 from pretok_dagster.attributes.language import languages_of
 from pretok_dagster.attributes.rules import pages
 from tests.attributes.test_rules import lines, prose
 from tests.attributes.test_subsets import subset, taken
+from tests.project import rows_of
 
 ENGLISH = "The library opens at nine in the morning, and it stays open until the last reader has gone home."
 GERMAN = "Die Bibliothek öffnet um neun Uhr morgens und bleibt geöffnet, bis der letzte Leser gegangen ist."
@@ -36,11 +37,14 @@ def test_rules_and_language_choose_records(project):
     assert chosen(project, c4=[None]) == [4]
 
 
-def test_one_pass_splits_the_words_once(project, monkeypatch):
+def test_a_build_splits_the_words_once(project, monkeypatch):
     numbered(project, [f"{prose()}.\n{lines(5)}"], fineweb="fineweb", gopher="gopher", c4="c4")
     splits, words = [], pages.Words
     monkeypatch.setattr(pages, "Words", lambda texts: splits.append(texts) or words(texts))
-    assert (chosen(project, gopher="ok", c4="ok", fineweb="ok"), len(splits)) == ([0], 1)
+    subset(project, "clean", where={"gopher": "ok", "c4": "ok", "fineweb": "ok"})
+    project.mixture("mix", ["clean"])
+    project.save()
+    assert (len(rows_of(build(project.path).outputs["mix"])), len(splits)) == (1, 1)
 
 
 def test_languages_have_iso_codes():
