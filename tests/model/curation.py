@@ -129,6 +129,11 @@ def is_contaminated(record, eval_texts):
     return any(runs(words, size) & runs(record.words, size) for words, size in wanted)
 
 
+def is_the_same_record(one, other):
+    """In two builds, between which its line may have moved."""
+    return (one.source, one.split, one.raw, one.fields) == (other.source, other.split, other.raw, other.fields)
+
+
 def has_its_cause(mixture, record, verdict):
     """Whether the recipe gives a cause for this verdict of a record."""
     options, everyone = mixture.options, list(mixture.records)
@@ -144,6 +149,9 @@ def has_its_cause(mixture, record, verdict):
 
     def is_tied_to(others):
         return any(may_share_a_side(record, other, mixture.is_near) for other in others)
+
+    def was_among(others):
+        return any(is_the_same_record(record, other) for other in others)
 
     match verdict:
         case "train":
@@ -162,8 +170,12 @@ def has_its_cause(mixture, record, verdict):
             like = [one for one in like if not teach_by_their_difference(record, one)]
             return mixture.is_near and any(map(goes_first, like))
         case "held_out":
+            if any(was_among(phase.on("validation")) for phase in mixture.earlier):
+                return is_tied_to(trained_earlier)
             return is_tied_to([*held_earlier, *mixture.maybe_held - {record}])
         case "trained_earlier":
+            if was_among(trained_earlier):
+                return is_tied_to(held_earlier)
             return is_tied_to(trained_earlier)
     return False
 
@@ -189,16 +201,19 @@ def check_curation(mixture):
             assert phase is mixture or not are_one_across_phases(one, other), leak
 
 
+def held_and_expected(mixture):
+    """How many sides `validation` held out, and how many its share would. One draw has too few to judge by."""
+    if mixture.earlier:
+        return 0, 0
+    with_files = {one.record.source for one in mixture.documents if one.record.split != "train"}
+    sides = {one.side: mixture.records[one] for one in mixture.on(*SPLITS) if one.source not in with_files}
+    return [*sides.values()].count("validation"), len(sides) * mixture.options.get("validation", 0)
+
+
 def check_sides_are_kept(before, after):
     """A document never changes sides as the data grows. A later phase's sides follow the earlier ones instead."""
     if before.earlier:
         return
     for trained, held in (before, after), (after, before):
         for one, other in product(trained.on("train"), held.on("validation")):
-            is_the_same = (one.source, one.split, one.raw, one.fields) == (
-                other.source,
-                "train",
-                other.raw,
-                other.fields,
-            )
-            assert not (is_the_same and other.split == "train"), f"{after.name}: {one} changed sides"
+            assert not is_the_same_record(one, other), f"{after.name}: {one} changed sides"

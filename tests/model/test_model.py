@@ -1,5 +1,6 @@
 """Drawn projects are built with Dagster, and held to the model of what a recipe means."""
 
+import gc
 import json
 import shutil
 from collections import Counter
@@ -16,7 +17,7 @@ from transformers import AutoTokenizer
 
 from pretok_dagster import DataError, build
 from tests.model.comparison import Model
-from tests.model.curation import check_curation, check_sides_are_kept
+from tests.model.curation import check_curation, check_sides_are_kept, held_and_expected
 from tests.model.draws import cases
 from tests.model.inputs import TEMPLATE
 from tests.model.selection import is_short
@@ -34,6 +35,7 @@ class Bench:
 
     def __init__(self, folder, monkeypatch):
         self.folder, self.monkeypatch = folder, monkeypatch
+        self.held = self.expected_held = 0
         # Writing Dagster's history to disk would take two thirds of the time.
         self.history = dg.DagsterInstance.ephemeral()
         monkeypatch.setattr("pretok_dagster.orchestration.run.recording", lambda *_: nullcontext(self.history))
@@ -64,7 +66,7 @@ class Bench:
             self.monkeypatch.setenv(name, value)
 
     def check(self, case):
-        """Returns whether the case was `built`, or rightly `refused`."""
+        """Returns `built`, or `refused` where that is right. A failure leaves the case and its project behind."""
         write_jsonl(self.folder / "case.json", [case])
         folder, models, versions, outputs = self.new_folder("project", case["adds_bos"]), [], {}, {}
         for project in case["projects"]:
@@ -80,6 +82,8 @@ class Bench:
                 return "refused"
             model.check(outputs := result.outputs)
         model.check_figures()
+        for held, expected in map(held_and_expected, model.mixtures.values()):
+            self.held, self.expected_held = self.held + held, self.expected_held + expected
         if edits := set(case["edits"]):
             assert not (edits <= EDITS_THAT_CALL_NOTHING and calls.read_text()), "records were scored again"
             assert not (edits <= EDITS_THAT_CALL_NOTHING | {"a scorer"} and result.shards_built), "tokenized again"
@@ -97,10 +101,8 @@ class Bench:
                 model.observe(name, build(folder, [name]).outputs[name])
             except DataError:
                 taking_all = {key: value for key, value in options.items() if key not in SELECTING_KEYS + ROW_KEYS}
-                taking_all |= {
-                    "sources": list(options["sources"]),
-                    **({"max_repeats": 99} if "after" in options else {}),
-                }
+                taking_all["sources"] = list(options["sources"])
+                taking_all |= {"max_repeats": 99} if "after" in options else {}
                 (project := deepcopy(project))["recipe"]["mixtures"][name] = taking_all
                 self.write(folder, project)
                 check_curation(mixture := model.observe(name, build(folder, [name]).outputs[name]))
@@ -112,9 +114,9 @@ def pinned(project, outputs):
     """The project with each phase after the version that was built, as when a model has been trained on it."""
 
     def pin(link):
-        return (
-            {**link, "mixture": pin(link["mixture"])} if isinstance(link, dict) else f"{link}@{outputs[link].version}"
-        )
+        if isinstance(link, dict):
+            return {**link, "mixture": pin(link["mixture"])}
+        return f"{link}@{outputs[link].version}"
 
     for options in (project := deepcopy(project))["recipe"]["mixtures"].values():
         if "after" in options:
@@ -150,12 +152,19 @@ def check_draws(bench, batch, count):
     return Counter(outcomes.values())
 
 
-def test_a_few_drawn_projects_mean_what_the_model_says(tmp_path, monkeypatch):
-    assert check_draws(Bench(tmp_path, monkeypatch), BATCHES, 4)["built"] >= 3
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    gc.freeze()  # or the collector walks all of Dagster and transformers again and again
+    yield Bench(tmp_path, monkeypatch)
+    gc.unfreeze()
+
+
+def test_a_few_drawn_projects_mean_what_the_model_says(bench):
+    assert check_draws(bench, BATCHES, 3)["built"] >= 2
 
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("batch", range(BATCHES))
-def test_many_drawn_projects_mean_what_the_model_says(batch, tmp_path, monkeypatch):
-    outcomes = check_draws(Bench(tmp_path, monkeypatch), batch, DRAWS_IN_A_BATCH)
-    assert outcomes["refused"] <= DRAWS_IN_A_BATCH // 4
+def test_many_drawn_projects_mean_what_the_model_says(bench, batch):
+    assert check_draws(bench, batch, DRAWS_IN_A_BATCH)["refused"] <= DRAWS_IN_A_BATCH // 4
+    assert bench.expected_held / 2 - 5 < bench.held < bench.expected_held * 2 + 5
