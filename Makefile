@@ -38,7 +38,7 @@ test-cluster: .venv/.tools
 test-install: .venv/.tools
 	$(PYTEST) -m install
 
-# Every stock chat template, all the public data, and a thousand files on S3. Needs weed on PATH.
+# Every stock chat template, the public data, 500 draws of the model, and a thousand files on S3. Needs weed on PATH.
 # The checks against datatrove need Debian's package debian-handbook.
 test-sweeps: .venv/.tools .venv-peers/.ready
 	$(PYTEST) -m sweep --numprocesses auto
