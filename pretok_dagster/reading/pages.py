@@ -65,7 +65,7 @@ def main_text(page: bytes, charset: str | None) -> str:
     tree = HTMLTree.parse(_LONE_CHARACTER.sub(_accompanied, html))
     depth = min(MOST_DEPTH, _MOST_WORK // max(1, tags))
     # A tag opens at most three elements, as <td> does in a table.
-    if 3 * tags > depth and tree.document.query_selector(">".join("*" * (depth + 1))):
+    if 3 * tags > depth and tree.document and tree.document.query_selector(">".join("*" * (depth + 1))):
         raise BadRow(f"the page is nested more than {depth} elements deep, which is too deep for its {tags:,} tags.")
     return extract_plain_text(tree, main_content=True).replace(_COMPANION, "")
 
@@ -90,9 +90,9 @@ def _decoded(page: bytes, charset: str | None) -> str:
     if not text.isascii() and (not faults or len(text) - len(text.encode("ascii", "ignore")) > 4 * faults):
         return text
     named = charset and map_encoding_to_html5(charset.strip("\"'"), fallback_utf8=False)
-    for encoding in (named, detect_encoding(page, from_html_meta=True), detect_encoding(page)):
-        if encoding and not encoding.startswith("utf"):
-            return page.decode(encoding, "replace")
+    for found in (named, detect_encoding(page, from_html_meta=True), detect_encoding(page)):
+        if found and not found.startswith("utf"):
+            return page.decode(found, "replace")
     return text
 
 

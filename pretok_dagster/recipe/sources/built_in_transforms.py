@@ -19,6 +19,6 @@ def check_arguments(transform: list[str], arguments: dict[str, Any]) -> None:
         if key not in taken and set(transform) <= set(PARAMETERS):
             known = f"; there are {', '.join(taken)}" if taken else ""
             raise Misfit(f"{quote(key)} is no parameter of {' or '.join(transform)}{known}", "transform_args")
-        if key in taken and (type(value) is not taken[key] or value < 0):
+        if key in taken and not (isinstance(value, int) and value >= 0 and type(value) is taken[key]):
             expected = "true or false" if taken[key] is bool else "a whole number, 0 or more"
             raise Misfit(f"`{key}` must be {expected}, not {quote(value)}", "transform_args")

@@ -74,7 +74,8 @@ def _is_numbering(text: str, address: str, end: int) -> bool:
 
 def mask_pii(text: str, changes: Counter[str]) -> str:
     for kind in _KINDS:
-        pieces, done, position = [], 0, 0
+        pieces: list[str] = []
+        done = position = 0
         while rest := kind.rest.search(text, position):
             mark = rest.start()
             start = kind.start.match(text[max(done, mark - _LONGEST_START) : mark][::-1])
