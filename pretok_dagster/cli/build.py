@@ -35,7 +35,12 @@ def build(
     result = run_build(load_recipe(recipe), names or (), limit, update)
     if as_json:
         outputs = {
-            name: {"path": output.path, "version": output.version, "rows": output.rows, "tokens": output.tokens}
+            name: {
+                "path": output.path,
+                "version": output.version,
+                "rows": output.rows,
+                "tokens": None if output.kind == "subset" else output.tokens,
+            }
             for name, output in result.outputs.items()
         }
         counts = {"shards_built": result.shards_built, "shards_reused": result.shards_reused}

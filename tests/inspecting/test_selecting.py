@@ -230,6 +230,17 @@ def test_a_new_file_is_the_only_cause_that_is_told(project):
         assert run(project, "versions", name, "--json")["versions"][1]["changes"] == {"web": ["new file: web/2.jsonl"]}
 
 
+def test_a_blocked_record_is_shown_by_its_place_alone_and_counts_nowhere(project):
+    fill(project)
+    (project.folder / "opt-outs.yaml").write_text("- {field: score, equals: 29}")
+    project.recipe["blocklist"] = "opt-outs.yaml"
+    project.build(sizes=SIZES)
+    shown = run(project, "show", "mix", "--dropped", "blocked")
+    assert "web/1.jsonl:11, left out as blocked" in shown and "p029" not in shown
+    assert run(project, "stats", "web", "odd", "--json")["records"] == 29
+    assert open_output(project.path, "best").to_pandas().edu.tolist() == [20, 21, 23, 24, 26, 27]
+
+
 def texts_in(svg):
     return [element.text for element in ElementTree.fromstring(svg).iter() if element.text]
 

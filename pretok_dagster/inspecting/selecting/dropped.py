@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pretok_dagster.core.errors import DataError, PretokError
-from pretok_dagster.core.reasons import DOCUMENTS_CUT, MAX_DOCUMENT_TOKENS, TRUNCATED
+from pretok_dagster.core.reasons import BLOCKED, DOCUMENTS_CUT, MAX_DOCUMENT_TOKENS, TRUNCATED
 from pretok_dagster.core.safe_text import printable, quote
 from pretok_dagster.inspecting.figures import losses_of
 from pretok_dagster.inspecting.selecting.samples import picked, values_at
@@ -63,7 +63,9 @@ def dropped(
 ) -> Iterator[Gone]:
     """Of a source, an eval, or a mixture and its sources. `split` is that of the input files."""
     search = _Search(workspace, manifest, reason, split)
-    return (find(at) for find, at in picked(search.candidates(), count, seed))
+    found = (find(at) for find, at in picked(search.candidates(), count, seed))
+    # What was taken down is shown by its place alone.
+    return (Gone(one.place, one.detail, [], {}, {}) for one in found) if reason == BLOCKED else found
 
 
 class _Search:
