@@ -40,6 +40,14 @@ def tokenizers_load_once():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def small_jobs_use_the_fast_engine():
+    """Or few tests would reach it. On the command line they go to the reference, as a user's do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pretok_dagster.steps.sharding._LITTLE_BYTES", 0)
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     from tests.project import Project

@@ -140,11 +140,11 @@ class Decoder:
             before = same[-1:]
 
     def _repeated(self, id_: int, count: int) -> list[Piece]:
-        token = Piece("special", printable(self.stored.engines.reference.id_to_token(id_) or f"id {id_}"))
+        token = Piece("special", printable(self.stored.engines.decoder.id_to_token(id_) or f"id {id_}"))
         return [token] * count if count <= _MOST_REPEATS else [token, Piece("note", f"× {count:,}")]
 
     def _decode(self, ids: list[int]) -> str:
-        return self.stored.engines.reference.decode(ids, skip_special_tokens=False)
+        return self.stored.engines.decoder.decode(ids, skip_special_tokens=False)
 
 
 def one_line(text: str) -> str:

@@ -1,10 +1,12 @@
 """Starts the processes that a build will need, so that they get ready while this one imports Dagster."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 
 from pretok_dagster.core.errors import PretokError
 from pretok_dagster.executor.processes import begin_in_subprocess, is_prepared, preparing
+from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.inventory import new_files
 from pretok_dagster.steps.tokenizer import TokenizerStep
 from pretok_dagster.steps.workspace import Workspace
@@ -17,19 +19,25 @@ from pretok_dagster.tokenizing.shard_task import warm_up
 def head_start(workspace: Workspace, names: Sequence[str]) -> Iterator[None]:
     is_first_build = not workspace.versions(TOKENIZER).current_name()
     with preparing() if is_first_build else nullcontext():
-        # A listing's own step meets the same fault, and reports it.
-        with suppress(PretokError):
-            workspace.executor.expect(_new_bytes(workspace, names), warm_up)
         if is_first_build:
             begin_in_subprocess(import_transformers)
+        # Their own steps meet the same faults, and report them.
+        with suppress(PretokError):
+            if is_first_build and _has_local_tokenizer(workspace.recipe):
+                begin_tokenizer(workspace)
+            workspace.executor.expect(_new_bytes(workspace, names), warm_up)
         yield
 
 
 def begin_tokenizer(workspace: Workspace) -> None:
-    """For once Dagster is ready. Any sooner, this process would wait for the other's start, to ask it about the Hub."""
+    """Of a Hub id, only once Dagster is ready: this process must wait for the other, to ask it about the Hub."""
     if is_prepared() and not workspace.recipe.tokenizers:  # Of several, this build may need only some.
         with suppress(PretokError):  # The tokenizer's own step reports it.
             TokenizerStep(workspace.recipe).begin_resolving(workspace)
+
+
+def _has_local_tokenizer(recipe: Recipe) -> bool:
+    return not recipe.tokenizers and os.path.isdir(recipe.locate(recipe.tokenizer_named(None).name).url)
 
 
 def _new_bytes(workspace: Workspace, names: Sequence[str]) -> int:

@@ -13,6 +13,8 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.executor.base import WorkerDied
+from pretok_dagster.reading.raw_file import RawFile
+from pretok_dagster.recipe.formats import FILE_FORMATS
 from pretok_dagster.records.bad_rows import refuse_bad_rows
 from pretok_dagster.records.items import NOT_IN_KEYS
 from pretok_dagster.records.kinds.parser import parser_for
@@ -34,6 +36,7 @@ from pretok_dagster.tokenizing.shard_task import ShardTask
 from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 
 _MOST_FAULTS = 10
+_LITTLE_BYTES = 2**16
 
 
 @dataclass
@@ -164,6 +167,8 @@ class Sharder:
     def _run(self, files: list[ShardTask], one_pass: Pass) -> Iterator[tuple[str, ShardSummary | DataError]]:
         if not files:
             return
+        if _is_little([task.stripe.file for task in files]):
+            files = [replace(task, refusal=task.refusal or "there was little to tokenize") for task in files]
         executor, label, left = self.workspace.executor, f"Tokenizing {self.source}", {task.key: task for task in files}
         isolated = any(job.annotator.program for task in files for job in task.jobs)
         try:
@@ -181,3 +186,12 @@ class Sharder:
             # If an attribute's function was the cause, its own step will say so.
             left = {key: replace(task, jobs=()) for key, task in left.items()}
         yield from self._run(list(left.values()), one_pass)
+
+
+def _is_little(files: Sequence[RawFile]) -> bool:
+    """Whether the reference would be done before the fast engine had loaded. A compressed file may hold any amount."""
+    return sum(file.size for file in files) <= _LITTLE_BYTES and all(
+        member.size and not member.compression and not FILE_FORMATS[member.format].is_columnar
+        for file in files
+        for member in file.members
+    )

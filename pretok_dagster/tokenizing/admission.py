@@ -3,6 +3,7 @@
 Unigram and WordPiece have no fast engine, as none gave the same ids for T5, XLM-R and BERT on the benchmark corpus.
 `fastokens` 0.3.5 loads none of them. `tokenizers` 1.0.1 differs on T5, and does not install beside `transformers`.
 kitoken 0.11.1 differs on all three. tokie 0.1.4 differs on T5 and BERT, and fails the probes for XLM-R.
+splintr-rs 0.22 fails a probe for T5 and XLM-R: it gives two ids for the text `<unk><unk>`, and the reference one.
 """
 
 from __future__ import annotations

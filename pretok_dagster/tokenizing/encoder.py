@@ -60,6 +60,14 @@ class Engines:
         return reference
 
     @cached_property
+    def decoder(self) -> tokenizers.Tokenizer:
+        """For ids to text only. That needs no merges, which come last in the JSON and take most of the loading."""
+        before, merges, _ = self._json.rpartition(b',"merges":[')
+        if not merges or "reference" in vars(self):
+            return self.reference
+        return tokenizers.Tokenizer.from_buffer(before + merges + b"]}}")
+
+    @cached_property
     def fast(self) -> Any:
         import fastokens
 

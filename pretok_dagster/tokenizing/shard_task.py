@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -132,3 +133,4 @@ class ShardTask:
 def warm_up() -> None:
     """To call this, a worker imports all that a task needs."""
     pa.array([0])  # Arrow's first array imports pandas.
+    gc.freeze()  # The pool collects garbage after a worker's first call, and would walk all that was imported.

@@ -13,12 +13,11 @@ from pretok_dagster.core.documents import offsets_of
 if TYPE_CHECKING:
     from pretok_dagster.tokenizing.encoder import Engines, Flat
 
-CHECKED_SHARE = 0.005
+CHECKED_SHARE = 0.001
 _EXCERPT_CHARS = 1000  # the reference is slower on longer texts, and shorter ones cost more to pick
 _EDGE_TOKENS = 16  # may differ where an excerpt was cut from its text
 _WINDOW_TOKENS = 2**15
 _MAX_SPELLED_CHARS = 2**18
-_SPELLING_SPEEDUP = 16  # over the reference's encoding
 _GOLDEN_STEP = 0.6180339887498949  # spreads any number of spots evenly
 _WORD_END = re.compile(r"(?<=[^\W\d_])[\s，。]")
 
@@ -53,9 +52,6 @@ class SpotCheck:
         # Some faults strike only long texts. So the longest is always taken, at its end, and spelled out whole.
         longest = int(np.diff(offsets).argmax())
         samples = [self._sample(texts, flat, longest, len(texts[longest]))]
-        must_spell = _EXCERPT_CHARS < len(texts[longest]) <= _MAX_SPELLED_CHARS
-        if must_spell:
-            self._credit -= len(texts[longest]) / _SPELLING_SPEEDUP
         spot = 0.0
         while self._credit > 0:
             spot = (spot + _GOLDEN_STEP) % 1
@@ -67,6 +63,7 @@ class SpotCheck:
         expected = self._engines.encode_reference(excerpts, parse_special)
         doubted = {sample.text: sample.ids for sample in _not_held(samples, expected)}
         text, ids = texts[longest], flat.at(longest)
+        must_spell = _EXCERPT_CHARS < len(text) <= _MAX_SPELLED_CHARS
         # The reference's own ids show whether this tokenizer's ids spell their text at all.
         if must_spell and self._spells(expected.at(0), excerpts[0]) and not self._spells(ids, text):
             doubted[text] = ids

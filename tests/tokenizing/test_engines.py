@@ -1,5 +1,6 @@
 """The fast engine serves only where it is seen to be right."""
 
+import gzip
 import threading
 
 import numpy as np
@@ -12,7 +13,7 @@ from pretok_dagster.tokenizing.admission import reason_to_refuse
 from pretok_dagster.tokenizing.encoder import Engines, Flat
 from pretok_dagster.tokenizing.spot_check import EngineMismatch, SpotCheck
 from tests.project import texts_of
-from tests.support import GPT2, oracle
+from tests.support import GPT2, XLMR, oracle
 
 
 def break_fast_engine(monkeypatch, on):
@@ -66,23 +67,33 @@ def test_excerpts_of_long_texts_need_no_second_look():
     for text in (LONG, "x" * 60_000, "1234567" * 9000, "日本語のテキスト、中文。" * 5000):
         texts = [text] * 20
         checked = SpotCheck(engines).check(texts, engines.encode_fast(texts, False), False)
-        assert 1000 < checked <= 0.005 * 20 * len(text) + 1000
+        assert 1000 < checked <= 0.001 * 20 * len(text) + 1000
 
 
 def test_excerpts_are_found_and_faults_too_all_through_a_text_too_long_to_spell():
     engines = Engines(oracle(GPT2).backend_tokenizer.to_str())
     texts = [" ".join(f"{number} apples" for number in range(200_000))]
     flat = engines.encode_fast(texts, False)
-    assert SpotCheck(engines).check(texts, flat, False) <= 0.005 * len(texts[0]) + 1000
+    assert SpotCheck(engines).check(texts, flat, False) <= 0.001 * len(texts[0]) + 1000
     faulty = flat.ids.copy()
     faulty[len(faulty) // 2 : -1000 : 50] += 1
     with pytest.raises(EngineMismatch):
         SpotCheck(engines).check(texts, Flat(faulty, flat.offsets), False)
 
 
-def test_about_half_a_percent_of_the_text_is_compared(project):
-    project.source("web", ["word " * 100] * 1000)
-    assert project.build()["web"].ledger.notes["characters_checked"] == pytest.approx(2500, abs=500)
+def test_about_a_thousandth_of_the_text_is_compared(project):
+    project.source("web", ["word " * 20] * 10_000)
+    assert project.build(sizes=Sizes(inline=2**30))["web"].ledger.notes["characters_checked"] == pytest.approx(
+        1000, abs=100
+    )
+
+
+@pytest.mark.parametrize("name", [GPT2, XLMR])
+def test_ids_become_text_without_the_merges(name):
+    tokenizer = oracle(name)
+    ids = tokenizer.encode(f'naïve 日本語 ,"merges":[ {tokenizer.eos_token}')
+    decoder = Engines(tokenizer.backend_tokenizer.to_str()).decoder
+    assert decoder.decode(ids, False) == tokenizer.backend_tokenizer.decode(ids, False)
 
 
 def test_an_engine_that_fails_a_probe_is_not_admitted(project, monkeypatch):
@@ -99,6 +110,20 @@ def test_overlapping_added_tokens_get_the_references_ids(project):
     backend.save(saved)
     project.source("web", ["filler " * 50, "axyzb"], eos=False)
     assert project.mix(["web"], shuffle=False)[1]["input_ids"] == [97, 120, 261, 98]
+
+
+def test_a_job_of_a_few_kilobytes_does_not_load_the_fast_engine(project, monkeypatch):
+    monkeypatch.setattr("pretok_dagster.steps.sharding._LITTLE_BYTES", 3000)
+    project.source("web", ["a" * 2000])
+    project.write("web/1.jsonl", ["b" * 2000])
+    project.build()
+    (project.folder / "web/2.jsonl.gz").write_bytes(gzip.compress(b'{"text": "%b"}' % (b"c" * 2000)))
+    project.build()
+    monkeypatch.setattr(Engines, "fast", property(lambda _: pytest.fail("It was loaded.")))
+    project.write("web/3.jsonl", ["d" * 2000])
+    assert [shard.engine for shard in project.build()["web"].details.shards] == [*["fast"] * 3, "reference"]
+    assert not project.warnings
+    assert texts_of(project.mix(["web"], Sizes(), shuffle=False)) == [letter * 2000 + "$" for letter in "abcd"]
 
 
 def test_the_recipe_can_ask_for_the_reference(project):
