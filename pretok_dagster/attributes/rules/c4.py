@@ -22,10 +22,9 @@ _NOTICE = f"{_JAVASCRIPT}|terms of use|(privacy|cookie) policy|use(s| of)? cooki
 def c4(pages: Pages, thresholds: C4Thresholds, verdicts: Verdicts) -> None:
     sentences = np.zeros_like(pages.chars)
     for lines in pages.lines():
-        lines = _lines_that_count(lines, thresholds)
         _placeholders_and_code(lines, thresholds, verdicts)
         if least := thresholds.min_sentences:
-            lines = lines.only((verdicts.open & (sentences < least))[lines.page])
+            lines = _lines_that_count(lines.only((verdicts.open & (sentences < least))[lines.page]), thresholds)
             sentences += _sentences(lines.only(~lines.match(_NOTICE)), least)
     verdicts.check("min_sentences", sentences)
 
@@ -52,7 +51,7 @@ def _without_citations(lines: Lines) -> Lines:
 
 def _placeholders_and_code(lines: Lines, thresholds: C4Thresholds, verdicts: Verdicts) -> None:
     """The earlier line decides which of the two rules a page fails."""
-    lines = lines.only(lines.match(_LOREM_IPSUM + r"|\{"))
+    lines = _lines_that_count(lines.only(lines.match(_LOREM_IPSUM + r"|\{")), thresholds)
     is_placeholder = lines.match(_LOREM_IPSUM) & thresholds.lorem_ipsum
     is_code = np.asarray(pc.match_substring(lines.text, "{")) & ~lines.match(_JAVASCRIPT) & thresholds.curly_bracket
     rows = np.flatnonzero(is_placeholder | is_code)
