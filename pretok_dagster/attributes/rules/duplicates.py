@@ -16,7 +16,7 @@ Split = Callable[[str], Iterable[str]]
 def duplicates(texts: Sequence[str], wanted: np.ndarray, separator: str, split: Split) -> np.ndarray:
     """For the `wanted` texts, three rows: how many parts `split` finds, how many of them repeat, and their length."""
     counts = np.zeros((len(texts), 3), np.int64)
-    for row in np.flatnonzero(wanted):
+    for row in np.flatnonzero(wanted).tolist():
         counts[row] = _of_text(texts[row], separator, split)
     return counts.T
 

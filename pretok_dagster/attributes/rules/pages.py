@@ -39,7 +39,7 @@ class Pages:
     def words(self, wanted: np.ndarray) -> list[tuple[np.ndarray, Words]]:
         """The words of at least the `wanted` pages, each with its pages' numbers. A long page gives its first piece."""
         if len(rows := np.flatnonzero(wanted & ~self._is_split)):
-            pieces = [pieces_of(self.texts[row]) for row in rows]
+            pieces = [pieces_of(self.texts[row]) for row in rows.tolist()]
             words = Words(list(map(next, pieces)))
             self._words.append((rows, words))
             self._is_split[rows], self._counts[rows] = True, words.counts()

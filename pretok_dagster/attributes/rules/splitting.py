@@ -22,10 +22,11 @@ from pretok_dagster.attributes.rules.characters import (
 MARGIN = " " * 6
 """The text must start and end with this, so that every mark has neighbours to look at."""
 
-_ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "Mt", "Jr", "Gen", "Gov", "Rep", "Rev", "Sen", "vs", "Inc")
-_ABBREVIATIONS += ("Co", "Corp", "Ltd", "Bros", "Jan", "Feb", "Aug", "Sep", "Sept", "Oct", "Nov", "Dec", "Ph.D")
-_ABBREVIATIONS += ("e.g", "i.e", "a.m", "p.m", *"abcdefghijklmnopqrstuvwxyz")
-_ABBREVIATION_CODES = [int.from_bytes(written.encode()) for written in _ABBREVIATIONS]
+_ABBREVIATIONS = (
+    "Mr Mrs Ms Dr Prof St Mt Jr Gen Gov Rep Rev Sen vs Inc Co Corp Ltd Bros Jan Feb Aug Sep Sept Oct Nov Dec Ph.D "
+    "e.g i.e a.m p.m a b c d e f g h i j k l m n o p q r s t u v w x y z"
+)
+_ABBREVIATION_CODES = [int.from_bytes(written.encode()) for written in _ABBREVIATIONS.split()]
 
 
 class _Marks:
