@@ -19,7 +19,7 @@ from pretok_dagster.orchestration.names import io_manager_key, session_key
 from pretok_dagster.orchestration.session import Session, StepFailure
 from pretok_dagster.recipe.loading import RecipeLike, as_recipe
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.head_start import begin_tokenizer
+from pretok_dagster.steps.head_start import carry_on
 from pretok_dagster.steps.planning import glance
 from pretok_dagster.steps.step import Step
 from pretok_dagster.steps.workspace import Workspace
@@ -57,7 +57,7 @@ def run_refresh(workspace: Workspace, names: Sequence[str]) -> BuildResult:
     session, loaded = Session(workspace), Loaded(recipe, steps, read_flags(recipe))
     run_id = str(uuid.uuid4())
     with recording(recipe, run_id) if workspace.limit is None else dg.DagsterInstance.ephemeral() as instance:
-        begin_tokenizer(workspace)
+        carry_on(workspace, names)
         fail_dead_runs(instance)
         for step in _left_out(workspace, loaded, instance) if workspace.limit is None else []:
             inputs = {name: session.made.get(name) or workspace.versions(name).get() for name in step.needs}

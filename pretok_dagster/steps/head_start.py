@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 
 from pretok_dagster.core.errors import PretokError
 from pretok_dagster.executor.processes import begin_in_subprocess, is_prepared, preparing
@@ -17,23 +17,36 @@ from pretok_dagster.tokenizing.shard_task import warm_up
 
 @contextmanager
 def head_start(workspace: Workspace, names: Sequence[str]) -> Iterator[None]:
-    is_first_build = not workspace.versions(TOKENIZER).current_name()
-    with preparing() if is_first_build else nullcontext():
-        if is_first_build:
-            begin_in_subprocess(import_transformers)
-        # Their own steps meet the same faults, and report them.
+    """A first build waits longest for its tokenizer, so its workers would only be in the way until `carry_on`.
+
+    Faults are passed over here. The steps meet the same ones, and report them.
+    """
+    if workspace.versions(TOKENIZER).current_name():
+        _start_workers(workspace, names)
+        yield
+        return
+    with preparing():
+        begin_in_subprocess(import_transformers)
         with suppress(PretokError):
-            if is_first_build and _has_local_tokenizer(workspace.recipe):
-                begin_tokenizer(workspace)
-            workspace.executor.expect(_new_bytes(workspace, names), warm_up)
+            # To ask the Hub about an id, this process would have to wait for the other's start.
+            if _has_local_tokenizer(workspace.recipe):
+                TokenizerStep(workspace.recipe).begin_resolving(workspace)
         yield
 
 
-def begin_tokenizer(workspace: Workspace) -> None:
-    """Of a Hub id, only once Dagster is ready: this process must wait for the other, to ask it about the Hub."""
-    if is_prepared() and not workspace.recipe.tokenizers:  # Of several, this build may need only some.
-        with suppress(PretokError):  # The tokenizer's own step reports it.
+def carry_on(workspace: Workspace, names: Sequence[str]) -> None:
+    """For once Dagster is ready."""
+    if not is_prepared():
+        return
+    _start_workers(workspace, names)
+    if not workspace.recipe.tokenizers:  # Of several, this build may need only some.
+        with suppress(PretokError):
             TokenizerStep(workspace.recipe).begin_resolving(workspace)
+
+
+def _start_workers(workspace: Workspace, names: Sequence[str]) -> None:
+    with suppress(PretokError):
+        workspace.executor.expect(_new_bytes(workspace, names), warm_up)
 
 
 def _has_local_tokenizer(recipe: Recipe) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from pretok_dagster import RecipeError
 from pretok_dagster.executor.processes import Processes
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.head_start import begin_tokenizer, head_start
+from pretok_dagster.steps.head_start import carry_on, head_start
 from pretok_dagster.steps.workspace import Workspace
 
 
@@ -19,7 +19,7 @@ def build(project, monkeypatch):
     def build(*names):
         recipe, manifests = project.save(), {}
         with Workspace(recipe) as workspace, head_start(workspace, names):
-            begin_tokenizer(workspace)
+            carry_on(workspace, names)
             for name, step in steps_of(recipe, names).items():
                 manifests[name] = step.ensure(workspace, manifests)
         return sizes.pop()
