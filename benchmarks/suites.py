@@ -17,6 +17,7 @@ from benchmarks.measuring import Cost, measure, median
 from benchmarks.rules import rules
 from benchmarks.selecting import percentile, threshold
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
+from benchmarks.takedown import blocklist, find
 from pretok_dagster import load_recipe
 from pretok_dagster.loading.lookup import find_output
 from tests.tokenizing.real_vocabularies import real_vocabulary
@@ -354,5 +355,7 @@ SUITES = {
         percentile,
         crawl,
         stream,
+        find,
+        blocklist,
     )
 }

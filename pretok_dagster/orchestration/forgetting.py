@@ -41,7 +41,7 @@ def suspect_runs(recipe: Recipe, clean: Collection[str], matcher: Matcher) -> Ru
             texts = (text for event in events for text in strings_in(json.loads(dg.serialize_value(event)), keys=False))
             if (
                 (run.is_finished and not run.is_success)
-                or any(metadata["version"].value not in clean for metadata in samples)
+                or any(str(getattr(metadata.get("version"), "value", "")) not in clean for metadata in samples)
                 or matcher.quoted_in("\0".join(texts))
             ):
                 found[run.run_id] = assets

@@ -19,6 +19,7 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.safe_text import counted
 from pretok_dagster.curation.screening import blocked_rows, matches_in
 from pretok_dagster.io.folder import MissingFile
+from pretok_dagster.reading.faults import NoFiles
 from pretok_dagster.recipe.blocklist import BlockEntry, Blocklist, Locked
 from pretok_dagster.recipe.sources.base import TrainingSource
 from pretok_dagster.records.blocking import WHOLE, Mark
@@ -80,7 +81,10 @@ class Blocking:
 
     def _screen_all(self) -> None:
         workspace, recipe = self._workspace, self._workspace.recipe
-        screeners = [self._screener(source) for source in (*recipe.evals, *recipe.sources)]
+        screeners = []
+        for source in (*recipe.evals, *recipe.sources):
+            with suppress(NoFiles):  # It hides no match, and the others may be built while it waits.
+                screeners.append(self._screener(source))
         for screener in screeners:
             if any(entry not in screener.stored for entry in screener.entries):
                 screener.ensure(self.wanted, self.hashes())

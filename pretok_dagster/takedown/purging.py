@@ -20,6 +20,7 @@ from pretok_dagster.steps.graph import steps_of
 from pretok_dagster.steps.inventory import cuts, inventory
 from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.attributes import ATTRIBUTES, records_key_of
+from pretok_dagster.store.bundle_lists import with_members
 from pretok_dagster.store.census import Output, take_census
 from pretok_dagster.store.garbage import Garbage, leftovers
 from pretok_dagster.store.manifest import MANIFEST, Manifest
@@ -117,7 +118,8 @@ class Survey:
         in_use |= {path_of(use) for one in purge.emptied for use in shards_of(one)}
         purge.garbage = [*self._unused(in_use | self._used_in_curation(intact, purge.emptied)), *self._unsearched()]
         shown = [one for one in intact if one.recipe == self._name and one.path not in tainted]
-        suspects = tainted | self._purged
+        unread = {one.path for one in intact if any(path_of(use) in self._found.unreadable for use in uses_of(one))}
+        suspects = tainted | self._purged | unread
         purge.clean = {
             one.version for one in shown if suspects.isdisjoint(s.path for s in sources_of(self._store, one))
         }
@@ -173,7 +175,8 @@ class Survey:
         """As a `where` that once kept a URL out does, or the name of a group or of a file."""
         matcher = self._blocking.wanted.matcher
         if isinstance(manifest, RawManifest):
-            return bool(matcher.phrases.within("\0".join(entry.name for entry in manifest.entries)))
+            names = (file.name for _, files in with_members(self._store, manifest) for file in files)
+            return bool(matcher.phrases.within("\0".join(names)))
         options = manifest.basis.options
         said = strings_in([options.get(key) for key in ("where", "transform_args", "args")], keys=False)
         said += [*manifest.warnings, *(check.message for check in manifest.checks if not check.passed)]

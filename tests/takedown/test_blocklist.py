@@ -59,6 +59,13 @@ def test_a_new_entry_rebuilds_only_the_files_that_it_touches(project, block):
     assert project.built == 1
 
 
+def test_a_source_that_waits_for_its_files_stops_no_other(project, block):
+    project.source("web", ["one", "secret"])
+    project.recipe["sources"]["later"] = {"kind": "text", "files": "later/*.jsonl"}
+    block("secret")
+    assert texts_of(project.mix(["web"])) == ["one$"]
+
+
 def test_only_the_match_goes_of_the_records_on_one_line(project, block):
     project.source("web", [], files="all.json")
     (project.folder / "all.json").write_text(json.dumps([page(f"text {n}", f"https://{n}.org") for n in range(20)]))
@@ -66,6 +73,7 @@ def test_only_the_match_goes_of_the_records_on_one_line(project, block):
     assert texts_of(project.mix(["web"], shuffle=False)) == [f"text {n}$" for n in range(20) if n != 7]
 
 
+@pytest.mark.slow
 def test_entries_match_before_and_after_a_transform_which_runs_once_for_an_untouched_file(project, block):
     (project.folder / "clean.py").write_text(SPLITTING)
     project.source("web", [{"body": "eno|terces"}, {"body": "enim", "url": URL["equals"]}], transform="clean.py:split")

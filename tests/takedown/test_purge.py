@@ -208,6 +208,5 @@ def test_the_guide_answers_a_request(tmp_path):
             printed.setdefault(command[0], []).append(done.stdout)
             shown = text.partition("\n")[2] if language == "console" else ""
             assert re.sub(r"@\w{8}", "", shown) in re.sub(r"@\w{8}", "", done.stdout)
-            phrase = command[1] if command[0] == "find" else None
     assert "0 of them in the store" in printed["find"][-1]
-    assert traces(files_in(tmp_path / ".pretok", tmp_path / "store"), phrase) == []
+    assert traces(files_in(tmp_path / ".pretok", tmp_path / "store"), "frost forms") == []
