@@ -20,7 +20,7 @@ BREAKS = {
         "mixing/test_layout.py::test_text_is_split_into_rows[unpadded-expected0]",
     ),
     "work is done once": (
-        "steps/sharding.py",
+        "steps/inventory.py",
         ("= [entry.content, entry.format", "= [entry.name, entry.content, entry.format"),
         "steps/test_reruns.py::test_a_change_tokenizes_just_what_changed_and_gives_a_clean_builds_rows[rename]",
     ),
