@@ -17,6 +17,7 @@ from benchmarks.measuring import Cost, measure, median
 from benchmarks.rules import rules
 from benchmarks.selecting import percentile, threshold
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
+from benchmarks.starting import llama3, one_line
 from benchmarks.takedown import blocklist, find
 from pretok_dagster import load_recipe
 from pretok_dagster.loading.lookup import find_output
@@ -67,10 +68,6 @@ def peers(bench: Bench) -> None:
 def mistral(bench: Bench) -> None:
     files = bench.corpus[: max(2, len(bench.corpus) // 4)]
     _against_script(bench, "Mistral's vocabulary", Path(real_vocabulary("mistral")), files)
-
-
-def llama3(bench: Bench) -> None:
-    _against_script(bench, "Llama 3's vocabulary", Path(real_vocabulary("llama3")), bench.corpus)
 
 
 def gpt2(bench: Bench) -> None:
@@ -338,6 +335,7 @@ SUITES = {
         peers,
         mistral,
         llama3,
+        one_line,
         gpt2,
         one_file,
         curation,
