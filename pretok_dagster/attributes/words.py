@@ -6,7 +6,9 @@ import functools
 import itertools
 import json
 import re
+import sys
 import unicodedata
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -114,21 +116,24 @@ class Phrases(NamedTuple):
 
 
 class _Part:
-    """A prompt or a solution. Its stock words are those of import lines and licence notices."""
+    """A prompt or a solution. Its stock words are those of import lines and licence notices.
+
+    All of an eval's are held at once, so they keep no Python object of their own for each word.
+    """
 
     def __init__(self, text: str) -> None:
         self.words: list[str] = []
-        self.stock: list[bool] = []
+        self.stock = bytearray()
         for words, stock in _passages(text):
-            self.words += words
-            self.stock += [stock] * len(words)
+            self.words += map(sys.intern, words)
+            self.stock += bytes([stock]) * len(words)
         self.letters = "".join(self.words)
-        self.edges = [0, *itertools.accumulate(map(len, self.words))]
+        self.edges = array("I", itertools.accumulate(map(len, self.words), initial=0))
         self.gram_words = max(FEWEST_WORDS, min(GRAM_WORDS, len(self.words)))
         grams = zip(self.edges, self.edges[self.gram_words :], strict=False)
-        self.gram_hashes = [hash(self.letters[start:end]) for start, end in grams]
+        self.gram_hashes = array("q", [hash(self.letters[start:end]) for start, end in grams])
         self.docstrings = list(_docstrings(text))
-        self.docstring_hashes = [hash("".join(self.words[start:end])) for start, end in self.docstrings]
+        self.docstring_hashes = array("q", [hash("".join(self.words[start:end])) for start, end in self.docstrings])
 
     def spans(self, template: set[int], *, is_prompt: bool, given: set[str] | None = None) -> list[tuple[int, int]]:
         """The n-grams and the unbroken runs of the part's own words, or failing those all of it.
@@ -205,7 +210,7 @@ def phrases_of(items: Sequence[tuple[str, str, Sequence[str]]]) -> Iterator[Phra
 
 def _template_grams(items: Sequence[tuple[_Half, _Half]]) -> set[int]:
     """Hashes of the n-grams that many items share. Items with one prompt count once, so copies make no template."""
-    by_prompt: defaultdict[str, list[int]] = defaultdict(list)
+    by_prompt: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
     for prompt, solution in items:
         for part in (part for half in (prompt, solution) for part in {half.whole, half.own, *half.printed}):
             by_prompt[prompt.whole.letters or solution.whole.letters] += part.gram_hashes + part.docstring_hashes

@@ -59,22 +59,24 @@ class OverlapFinder:
 
     def __init__(self, items: Sequence[EvalItem]) -> None:
         self._names = [item.name for item in items]
-        letters, spans, offset = [], [np.empty((0, 2), np.int64)], 0
+        letters, spans, offset = [], [np.empty((0, 2), np.int32)], 0
+        codes = bytearray()
         for phrases in phrases_of([(item.prompt, item.solution, item.fields) for item in items]):
             letters.append(phrases.letters)
-            spans.append(np.array(phrases.spans, np.int64).reshape(-1, 2) + offset)
+            codes += _codes_of_letters(phrases.letters)
+            spans.append(np.array(phrases.spans, np.int32).reshape(-1, 2) + offset)
             offset += len(phrases.letters)
         self._phrase_counts = [len(item_spans) for item_spans in spans[1:]]
         self.unmatchable = [name for name, count in zip(self._names, self._phrase_counts, strict=True) if not count]
 
         self._letters = "".join(letters)
-        self._owners = np.repeat(np.arange(len(items)), self._phrase_counts)
+        self._owners = np.repeat(np.arange(len(items), dtype=np.int32), self._phrase_counts)
         self._starts, ends = np.concatenate(spans).T
         self._lengths = ends - self._starts
-        codes = _codes_of_letters(self._letters)
+        del letters, spans
         long = self._lengths >= _LONG_PHRASE
         self._sieves = [
-            _Sieve(codes, self._starts, self._lengths, np.flatnonzero(chosen), width)
+            _Sieve(bytes(codes), self._starts, self._lengths, np.flatnonzero(chosen).astype(np.int32), width)
             for chosen, width in ((long, 16), (~long, 8))
             if chosen.any()
         ]
@@ -134,6 +136,7 @@ class _Sieve:
         order = order[np.append(True, (np.diff(heads[order]) != 0) | (np.diff(lengths[order]) != 0))]
         self._heads, self._head_lengths = heads[order], lengths[order]
 
+        del heads, order
         hashes = _hashes(codes, starts, lengths)
         order = np.argsort(hashes, kind="stable")
         self._hashes, self._phrases = hashes[order], phrases[order]
@@ -171,8 +174,8 @@ class _Sieve:
 
 
 def _hashes(codes: bytes, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-    return np.array([hash(codes[start:end]) for start, end in spans], np.int64)
+    spans = zip(memoryview(starts), memoryview(starts + lengths), strict=True)
+    return np.fromiter((hash(codes[start:end]) for start, end in spans), np.int64, len(starts))
 
 
 def _join(keys: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
