@@ -88,11 +88,11 @@ def run_refresh(workspace: Workspace, names: Sequence[str]) -> BuildResult:
 
 
 def _left_out(workspace: Workspace, loaded: Loaded, instance: dg.DagsterInstance) -> list[Step]:
-    """The steps of each source or eval that the store and the history have right.
+    """The steps of each source, eval or mixture that the store and the history have right.
 
-    Dagster writes some forty events for each source of a run, and that is most of what a rerun would cost.
+    Dagster writes some forty events for each of these, and that is most of what a rerun would cost.
     """
-    steps = {name: step for name, step in loaded.steps.items() if step.kind not in ("curated", "mixture", "export")}
+    steps = loaded.steps
     if not (shown := last_materializations(instance, steps.values())):
         return []
     intents = glance(workspace, steps)

@@ -174,6 +174,7 @@ def test_a_source_is_left_out_of_the_run_while_the_store_and_the_history_have_it
     project.mixture("mix", ["web", "books"], shuffle=False)
     build(project.save())
     assert (build(project.path).shards_reused, planned_last(project)) == (3, set())
+    assert not [event for event in history(project)[-1][1] if "mix" in (event.step_key or "")]
 
     project.write("books/0.jsonl", ["five"])
     assert texts_of(rows_of(build(project.path).outputs["mix"])) == ["one$", "two$", "three$", "five$"]
