@@ -104,13 +104,12 @@ def must_share_a_side(one, other, is_near):
 
 
 def are_one_across_phases(one, other):
-    """A pair and a chat are known by their words, and the kinds that follow fine-tuning by all that the user said."""
+    """A pair and a chat are known by their words, and the kinds that follow fine-tuning by the first prompt."""
     if "pretokenized" in (one.kind, other.kind):
         return False
     if one.prompt and (one.frame, one.prompt, one.replies) == (other.frame, other.prompt, other.replies):
         return True
-    has_later_turns = any(record.kind == "chat" and record.replies[1:] for record in (one, other))
-    return share_a_prompt(one, other) and not has_later_turns
+    return share_a_prompt(one, other)
 
 
 def may_share_a_side(one, other, is_near):
