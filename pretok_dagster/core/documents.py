@@ -143,6 +143,8 @@ def counting_within(lengths: np.ndarray) -> np.ndarray:
 
 def _take_runs(values: np.ndarray, offsets: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     """As byte strings, which Arrow copies several times as fast as slices where they are short."""
+    if len(chosen) and (np.diff(chosen) == 1).all():
+        return values[offsets[chosen[0]] : offsets[chosen[-1] + 1]]
     return np.frombuffer(_byte_strings(values, offsets).take(chosen).buffers()[2], values.dtype)
 
 

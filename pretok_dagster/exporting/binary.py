@@ -58,8 +58,12 @@ class BinaryPart(ABC):
 
     @staticmethod
     def file_edges(buckets: int, most: int) -> list[int]:
-        """The first bucket of each file of a split, and their number."""
-        return [*range(0, buckets, most), buckets]
+        """The first bucket of each file of a split, and their number.
+
+        They are even, so that workers end together, and since llm.c stops at a file that holds less than one batch.
+        """
+        files = -(-buckets // most)
+        return [*(buckets * number // files for number in range(files)), buckets]
 
     @classmethod
     def files_of(cls, job: Job, split: str, buckets: list[Bucket]) -> list[list[Bucket]]:

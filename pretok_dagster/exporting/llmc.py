@@ -20,12 +20,6 @@ class Llmc(BinaryPart):
     def id_type(vocab_size: int) -> np.dtype:
         return np.dtype("<u2" if vocab_size <= 2**16 else "<u4")
 
-    @staticmethod
-    def file_edges(buckets: int, most: int) -> list[int]:
-        """Evenly, since llm.c stops at a file that holds less than one batch."""
-        files = -(-buckets // most)
-        return [*(buckets * number // files for number in range(files)), buckets]
-
     @classmethod
     def files_of(cls, job: Job, split: str, buckets: list[Bucket]) -> list[list[Bucket]]:
         """`train` has two files or more, since modded-nanogpt opens the second before its first step."""

@@ -88,6 +88,16 @@ def write_rows(
     return written, spans
 
 
+def _compression(schema: pa.Schema) -> dict[str, str]:
+    """By each column's path in Parquet. On the wide numbers of `labels`, Snappy takes half of zstd's time."""
+    return {
+        f"{column.name}.list.element" if pa.types.is_nested(column.type) else column.name: (
+            "snappy" if column.name == "labels" else "zstd"
+        )
+        for column in schema
+    }
+
+
 def warm_up() -> None:
     """To call this, a worker imports all that shuffling and writing need."""
 
@@ -118,7 +128,9 @@ class _WritePart:
                 facts = facts.append_column("length", pa.array(rows.slices.lengths.astype(np.int32)))
                 groups.append(facts.append_column("trained", pa.array(rows.trained_counts())))
 
-        part = write_parquet_part(self.folder, self.path, self.format.schema, tables())
+        part = write_parquet_part(
+            self.folder, self.path, self.format.schema, tables(), _compression(self.format.schema)
+        )
         table = pa.concat_tables(groups)
         slices = {name: table[name].to_numpy() for name in table.column_names}
         amounts = (slices["start"] == 0, slices["length"], slices["trained"])

@@ -31,13 +31,19 @@ class _Section(NamedTuple):
     checksum: str
 
 
-def write_parquet_part(folder: Folder, path: str, schema: pa.Schema, row_groups: Iterable[pa.Table]) -> StoredFile:
+def write_parquet_part(
+    folder: Folder,
+    path: str,
+    schema: pa.Schema,
+    row_groups: Iterable[pa.Table],
+    compression: str | dict[str, str] = "zstd",
+) -> StoredFile:
     """Each table becomes one row group. Any worker may call this. The result goes into the manifest's `files`."""
     with folder.create(path) as file:
         sink = _SectionWriter(file)
         # Dictionaries and statistics cost more time on token ids than they save space.
         with pq.ParquetWriter(
-            sink, schema, compression="zstd", compression_level=1, use_dictionary=False, write_statistics=False
+            sink, schema, compression=compression, use_dictionary=False, write_statistics=False
         ) as writer:
             sections = []
             for table in row_groups:

@@ -85,7 +85,7 @@ def test_megatrons_parts_grow_before_there_are_more_than_it_blends():
         assert edges[-1] == buckets
 
 
-def test_llmc_leaves_no_small_file_at_the_end():
+def test_no_small_file_is_left_at_the_end():
     assert Llmc.file_edges(33, 32) == [0, 16, 33]
     assert Llmc.file_edges(64, 32) == [0, 32, 64]
     assert Llmc.file_edges(1, 32) == [0, 1]
