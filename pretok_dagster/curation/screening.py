@@ -184,7 +184,7 @@ class ScreenTask:
             of_record.setdefault(form.position, set()).update(form.entries)
         entries: list[list[str] | None] = [None] * len(forms)
         signatures: list[bytes | None] = [None] * len(forms)
-        matches, with_item = set(), {}
+        matches, with_item = set[tuple[str, int]](), dict[int, Parsed]()
         for at, form in enumerate(forms):
             if form.entries or form.position in of_record:
                 entries[at] = keys = sorted(form.entries.union(of_record.get(form.position, ())))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -109,7 +109,8 @@ def _parsed(path: Path, data: bytes) -> Blocklist:
 def _entries(path: Path, data: bytes) -> Iterator[BlockEntry]:
     """From the parser's events, since a tree of a long list takes several times as long. Every value is text."""
     depth, line, words = 0, 1, list[str]()
-    for event in yaml.parse(data, yaml.CBaseLoader):
+    events: Iterator[Any] = yaml.parse(data, yaml.CBaseLoader)
+    for event in events:
         kind = type(event)
         if kind is yaml.ScalarEvent and depth == 2:
             words.append(event.value)

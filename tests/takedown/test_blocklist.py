@@ -106,6 +106,18 @@ def test_every_kind_is_screened_and_an_eval_says_what_it_lost(project, block):
     assert traces(files_in(project.store), "secret") == []
 
 
+@pytest.mark.slow
+def test_a_page_is_blocked_before_its_extracted_text_is_stored(project, block, find):
+    project.source("web", [], files="pages/*.html")
+    (project.folder / "pages").mkdir()
+    for name, text in (("a", "The first page."), ("b", "At 12 <b>Harbour</b> Lane.")):
+        (project.folder / f"pages/{name}.html").write_text(f"<html><body><p>{text}</p></body></html>")
+    block("12 harbour lane")
+    assert texts_of(project.mix(["web"])) == ["The first page.$"]
+    assert traces(files_in(project.store), "Harbour") == []
+    assert find("12 harbour lane")["blocked"] == [{"source": "web", "file": "pages/b.html", "line": 1}]
+
+
 def test_near_dedup_drops_the_near_copies_of_a_record_that_is_gone(project, block):
     project.source("web", [page(ESSAY, URL["equals"]), page(ESSAY + " more"), page("one")])
     block(URL)
