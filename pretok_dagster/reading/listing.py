@@ -65,7 +65,7 @@ def list_source(recipe: Recipe, name: str, lock: Lock) -> Listing:
 class _Lister:
     def __init__(self, recipe: Recipe, name: str, lock: Lock) -> None:
         self._recipe, self._lock, self._source = recipe, lock, recipe.source(name)
-        self._owner = f"{'eval' if isinstance(self._source, Eval) else 'source'} {name!r}"
+        self._owner = f"{'eval' if self._source.is_eval else 'source'} {name!r}"
         self._folder = str(recipe.path.parent)
         own = (recipe.store, ".pretok", str(recipe.path), str(lock.path))
         self._unlisted = [recipe.locate(path) for path in own]
@@ -112,7 +112,7 @@ class _Lister:
         skipped, links = ([n for n in dict.fromkeys(some) if n not in names] for some in (self._skipped, self._links))
         if len(names) < len(taken):
             taken = list(_named_apart(taken))
-        if not isinstance(self._source, Eval):
+        if not self._source.is_eval:
             taken = bundled(taken)
         return Listing(taken, skipped, self._revision, links, self._exclusions.unused)
 
@@ -120,7 +120,7 @@ class _Lister:
         """A `save_to_disk` folder of several splits gives them all or, where one is asked for, that one."""
         with blaming(self._recipe.name_of(entry), if_missing=NoFiles):
             found = walk(entry, self._unlisted, self._exclusions.covers)
-        may_add_splits &= not isinstance(self._source, Eval)
+        may_add_splits &= not self._source.is_eval
         saved = SavedFolders(found)
         taken, passed, unsplit = [], [], []
         is_tree = self._source.format == "text"
@@ -184,7 +184,7 @@ class _Lister:
     def _raw_file(
         self, split: str, name: str, path: str, location: Location, status: Status, file_format: str | None
     ) -> RawFile:
-        if isinstance(self._source, Eval):
+        if self._source.is_eval:
             split = self._source.default_split
         elif self._source.hub and self._source.hub.split:
             split = usual_split(split)

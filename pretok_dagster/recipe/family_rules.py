@@ -8,7 +8,6 @@ from pretok_dagster.recipe import formats
 from pretok_dagster.recipe.fields import Misfit
 from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.sources.base import Source
-from pretok_dagster.recipe.sources.prompted import PromptedSource
 from pretok_dagster.recipe.sources.text import TextSource
 
 EXPORT_FAMILIES: dict[str, tuple[Family, ...]] = {
@@ -31,10 +30,6 @@ _HOLDS: dict[Family, str] = {
     "feedback": "labelled replies",
     "prompt": "prompts",
 }
-
-
-def family_of_source(source: Source) -> Family:
-    return source.family if isinstance(source, PromptedSource) else "sequence"
 
 
 def check_field_types(source: Source, *place: str) -> None:
@@ -62,7 +57,7 @@ def fitted_to_family(name: str, mixture: Mixture, sources: Mapping[str, Source])
 
 
 def _one_family(sources: Mapping[str, Source]) -> Family:
-    (first, family), *others = ((name, family_of_source(source)) for name, source in sources.items())
+    (first, family), *others = ((name, source.family) for name, source in sources.items())
     for name, other in others:
         if other != family:
             raise Misfit(

@@ -19,7 +19,7 @@ from pretok_dagster.io.credentials import origin_of, unowned_credential
 from pretok_dagster.io.location import Location
 from pretok_dagster.recipe.attributes import CHARS, Attribute, Subset
 from pretok_dagster.recipe.crawls import holds_pages
-from pretok_dagster.recipe.family_rules import check_field_types, family_of_source, fitted_to_family
+from pretok_dagster.recipe.family_rules import check_field_types, fitted_to_family
 from pretok_dagster.recipe.fields import Misfit, Name, Section, Text, as_list, folded, shorthand_for, suggest
 from pretok_dagster.recipe.formats import EXTRACTED_FORMATS
 from pretok_dagster.recipe.mixture_links import in_building_order, links_of, with_inherited_keys
@@ -207,9 +207,7 @@ class Recipe(Section):
 
     def family(self, name: str) -> Family:
         """That of the source, eval or mixture of this name."""
-        return family_of_source(
-            self.source(self.mixtures[name].source_names[0] if name in self.mixtures else self.root_of(name))
-        )
+        return self.source(self.mixtures[name].source_names[0] if name in self.mixtures else self.root_of(name)).family
 
     def field_types(self, mixture: str) -> dict[str, str]:
         """The type of every field that one of the mixture's sources keeps."""

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.reasons import BAD_ROW
-from pretok_dagster.recipe.sources.base import Source, TrainingSource
+from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.records.limits import TOO_SLOW
 from pretok_dagster.store.places import Places
 
@@ -43,6 +43,4 @@ def refuse_bad_rows(drops: pa.Table, places: Places, source: str, options: Sourc
 
 def bad_row_found(places: Places, line: int, detail: str, source: str, options: Source, culprit: str) -> BadRowFound:
     advice = f', or set `on_bad_row: skip` on source "{source}" to drop and count such rows'
-    return BadRowFound(
-        f"{places.of(line)}: {detail}\nFix {culprit}{advice if isinstance(options, TrainingSource) else ''}.", line
-    )
+    return BadRowFound(f"{places.of(line)}: {detail}\nFix {culprit}{'' if options.is_eval else advice}.", line)

@@ -20,17 +20,6 @@ from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.stripes import Stripe, read_options
 from pretok_dagster.records.where import FieldFilter
 
-NOT_IN_KEYS = (
-    *("files", "exclude", "hub", "format", "take", "transform", "transform_args", "transform_files"),
-    *("on_bad_row", "max_dropped", "sequence_len", "tokenized_with", "check_ids", "tokenizer", "license"),
-)
-"""These options decide which records there are, or what is done with the documents, but not a record's documents."""
-_OF_ENCODING = (
-    *("bos", "eos", "special_token_text", "max_document_tokens", "fim"),
-    *("template_args", "date", "allow_unprinted"),
-)
-"""These decide the documents, but not the items."""
-
 
 class Parsed(NamedTuple):
     """Several may share a `line`. `optional` has the text of each of `ItemReader.optional_fields`.
@@ -118,7 +107,7 @@ class ItemReader:
     @property
     def key(self) -> str:
         """Of all that decides a file's items besides the file. No tokenizer enters it."""
-        settings = self.options.settings(*NOT_IN_KEYS, *_OF_ENCODING)
+        settings = self.options.settings_in("items")
         return key_of([type(self.options).__name__, settings, self.parser.depends_on()])[:16]
 
     @property

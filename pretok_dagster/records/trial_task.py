@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pretok_dagster.core.errors import Dropped
 from pretok_dagster.core.reasons import BAD_ROW
 from pretok_dagster.reading.raw_file import RawFile
-from pretok_dagster.recipe.sources.base import Source, TrainingSource
+from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.stripes import Stripe
 from pretok_dagster.records.transforms.calling import Caller, Transform
@@ -29,7 +29,7 @@ class TrialTask:
     def run(self) -> int:
         """`limit` or, if the filters drop all of those, as many as it takes for `limit` to pass."""
         options, limit = self.options, self.limit
-        most = options.take if isinstance(options, TrainingSource) and isinstance(options.take, int) else None
+        most = options.taken if isinstance(options.taken, int) else None
         read = passed = 0
         # What a function prints must not get into the output of `pretok build --json`.
         with redirect_stdout(sys.stderr), loaded(self.transform.program) if self.transform else nullcontext() as code:

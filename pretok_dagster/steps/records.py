@@ -11,7 +11,6 @@ from pretok_dagster.core.safe_text import printable
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.faults import Unreachable
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.recipe.sources.base import TrainingSource
 from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.steps import checks
 from pretok_dagster.steps.inventory import open_raw, transformer
@@ -32,10 +31,6 @@ from pretok_dagster.store.records import (
     records_name,
 )
 
-_OPTIONS = (
-    *("transform", "transform_args", "transform_files", "take"),
-    *("encoding", "delimiter", "max_document_bytes", "on_bad_row", "max_dropped"),
-)
 _MOST_FAULTS = 5
 
 
@@ -49,7 +44,7 @@ class RecordsStep(Step):
 
     @property
     def own_options(self) -> dict[str, Any]:
-        return {key: value for key, value in self.options.settings().items() if key in _OPTIONS}
+        return self.options.settings_in("records")
 
     def settings(self, workspace: Workspace) -> dict[str, Any]:
         transform = transform_of(workspace, self.subject)
@@ -107,7 +102,7 @@ class RecordsStep(Step):
         return len(stored) == len(entries) and not self._failed_share(ledger).passed
 
     def _failed_share(self, ledger: Ledger, first: str = "") -> Check:
-        most = self.options.max_dropped if isinstance(self.options, TrainingSource) else 0
+        most = self.options.most_dropped
         total = checks.records_judged(ledger)
         advice = f"{first}\nMend the function or the data, or raise `max_dropped`."
         return checks.dropped_share(ledger.notes[FAILED_CALLS], total, most, f"`{BAD_ROW}` by the transform", advice)

@@ -16,7 +16,6 @@ from pretok_dagster.executor.base import WorkerDied
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.recipe.formats import FILE_FORMATS
 from pretok_dagster.records.bad_rows import refuse_bad_rows
-from pretok_dagster.records.items import NOT_IN_KEYS
 from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.stripes import run_in_stripes
 from pretok_dagster.steps import checks
@@ -76,7 +75,7 @@ class Sharder:
             depends_on = parser.depends_on() | encoder_for(parser, tokenizer).depends_on()
         except RecipeError as error:
             raise RecipeError(f"{self.source!r}: {error}") from None
-        settings = options.settings(*NOT_IN_KEYS)
+        settings = options.settings_in("shards")
         if settings.get("max_document_tokens"):
             depends_on["records_cuts"] = True
         if "json" in options.field_types.values():

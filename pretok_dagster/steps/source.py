@@ -15,7 +15,7 @@ from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import source_columns
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.recipe.sources.base import TrainingSource, preset_fields
+from pretok_dagster.recipe.sources.base import preset_fields
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.kinds.parser import parser_for
@@ -181,11 +181,11 @@ class SourceStep(Step):
         dropped = ledger.records.dropped[BAD_ROW] + ledger.documents.dropped[OVERLONG]
         first = islice(_drops(store, shards, BAD_ROW, OVERLONG), 5 if dropped else 0)
         advice = "".join(f"  {drop['file']}, line {drop['line']}: {_first_line(drop['reason'])}\n" for drop in first)
-        most = self.options.max_dropped if isinstance(self.options, TrainingSource) else 0
+        most = self.options.most_dropped
         advice = printable(f"{advice}Mend the data, or raise `max_dropped`.")
         total = checks.records_judged(ledger) + ledger.documents.added.total()
         check = checks.dropped_share(dropped, total, most, "bad or overlong", advice)
-        if check.passed and isinstance(self.options, TrainingSource):
+        if check.passed and not self.options.is_eval:
             return checks.too_much_unknown(ledger, most) or check
         return check
 

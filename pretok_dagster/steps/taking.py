@@ -43,18 +43,18 @@ class _CountTask(NamedTuple):
 def cuts_of(workspace: Workspace, source: str, files: Files) -> dict[Entry, int]:
     """How many records count of each file that `take` does not take whole. The others keep their shards."""
     options = workspace.recipe.source(source)
-    if not isinstance(options, TrainingSource) or options.take is None:
+    if options.taken is None:
         return {}
-    if isinstance(options.take, str) and workspace.limit is not None:
+    if isinstance(options.taken, str) and workspace.limit is not None:
         return {}  # A trial does not read enough to know a share.
     counter, cuts = _Counter(workspace, source, options, files), {}
     for split in dict.fromkeys(entry.split for entry in files):
         entries = [entry for entry in files if entry.split == split]
-        if isinstance(options.take, int):
-            left, counts = options.take, counter.in_turn(entries)
+        if isinstance(options.taken, int):
+            left, counts = options.taken, counter.in_turn(entries)
         else:
             every = counter.of(entries)
-            left, counts = max(1, floor(sum(every) * Fraction(options.take[:-1]) / 100 + Fraction(1, 2))), iter(every)
+            left, counts = max(1, floor(sum(every) * Fraction(options.taken[:-1]) / 100 + Fraction(1, 2))), iter(every)
         for entry in entries:
             if left and (count := next(counts)) <= left:
                 left -= count

@@ -14,7 +14,7 @@ from pretok_dagster.core.prompted import cut_to, fit, is_paired, longest_sides, 
 from pretok_dagster.core.reasons import DOCUMENTS_CUT, EMPTY, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG
 from pretok_dagster.core.schema import DETAILS, DROPS, INDEX, UNTRAINED, cast, id_dtype
 from pretok_dagster.recipe.sources.base import Capped
-from pretok_dagster.recipe.sources.prompted import PromptedSource, PromptSource
+from pretok_dagster.recipe.sources.prompted import PromptedSource
 from pretok_dagster.records.identities import identity_columns
 from pretok_dagster.records.items import Drop, ItemReader, Parsed, ParsedBlock
 from pretok_dagster.store.cuts import with_uncut
@@ -124,7 +124,7 @@ class BlockTokenizer:
 
     def _index(self, documents: Documents, accepted: list[Parsed], supervised: np.ndarray, ledger: Ledger) -> pa.Table:
         trained = documents.trained_counts()
-        if not isinstance(self._options, PromptSource):
+        if self._options.family != "prompt":
             ledger.notes["documents_untrained"] += int((trained == 0).sum())
         group_by, (hashes, keys) = self._reader.group_by, identity_columns(self._reader, accepted, ledger)
         columns = [

@@ -28,7 +28,6 @@ from pretok_dagster.reading.signatures import PINNED, Status, stat
 from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.recipe.sources.base import Source
-from pretok_dagster.recipe.sources.pairs import Eval
 
 _DATASET_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 T = TypeVar("T")
@@ -121,7 +120,7 @@ class _Dataset:
 
     def _wanted(self, splits: Mapping[str, T]) -> dict[str, T]:
         named = {split_name(split): splits[split] for split in sorted(splits)}
-        wanted = self._hub.split or (self._source.default_split if isinstance(self._source, Eval) else None)
+        wanted = self._hub.split or (self._source.default_split if self._source.is_eval else None)
         if wanted and wanted not in named:
             raise self._fault(f"it has no split {wanted!r}. Set `split` under `hub` to one of: {', '.join(named)}.")
         return {wanted: named[wanted]} if wanted else named

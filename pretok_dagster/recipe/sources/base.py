@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from pretok_dagster.core.families import Family
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.core.schema import DOCUMENT_COLUMNS, TOKEN_COLUMNS
 from pretok_dagster.recipe.attributes import AnyAttribute
@@ -33,6 +34,7 @@ from pretok_dagster.recipe.fields import (
     shorthand_for,
 )
 from pretok_dagster.recipe.formats import Format
+from pretok_dagster.recipe.key_marks import NO_KEY, OF_READING, OF_RECORDS, OF_TOKENS, StoredKey, enters
 from pretok_dagster.recipe.sources.built_in_transforms import PARAMETERS, check_arguments
 from pretok_dagster.recipe.sources.conditions import Wanted
 
@@ -123,31 +125,39 @@ class Source(Section):
     default_split: ClassVar[str] = "train"
     # The name of the kind's two modules: its parser in `records/kinds` and its encoder in `tokenizing/kinds`.
     kind_module: ClassVar[str]
+    family: ClassVar[Family] = "sequence"
+    is_eval: ClassVar[bool] = False
     holds_ids: ClassVar[bool] = False
 
     kind: str
     """For a source: `text`, `pile`, `prompt_completion`, `chat`, `preference`, `feedback`, `prompt` or `pretokenized`.
     For an eval: `prompt_completion` or `humaneval`."""
-    files: dict[Split, Paths] | None = Field(None, min_length=1)
+    files: Annotated[dict[Split, Paths] | None, NO_KEY] = Field(None, min_length=1)
     """A file, folder or glob, a list of those, or a mapping from splits to those."""
-    exclude: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
+    exclude: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str]), NO_KEY] = []
     """Globs to leave out. One without `/` matches a name at any depth."""
-    hub: Annotated[Hub | None, BeforeValidator(shorthand_for("dataset"), json_schema_input_type=str | Hub)] = None
+    hub: Annotated[Hub | None, BeforeValidator(shorthand_for("dataset"), json_schema_input_type=str | Hub), NO_KEY] = (
+        None
+    )
     """A Hub dataset in place of `files`: its id, or a mapping with `dataset`."""
-    license: Text | None = None
+    license: Annotated[Text | None, NO_KEY] = None
     """The data's licence, as free text, for dataset cards and the report."""
-    format: Format | None = None
+    format: Annotated[Format | None, NO_KEY] = None
     """`jsonl`, `json`, `parquet`, `arrow`, `csv`, `tsv`, `text`, `warc`, `wet` or `html`. Default: what each file's
     extension says."""
-    encoding: str = "utf-8-sig"
+    encoding: Annotated[str, OF_READING] = "utf-8-sig"
     """A text encoding, such as `cp1252`. A byte order mark of UTF-16 or UTF-32 overrules it."""
-    delimiter: str | None = None
+    delimiter: Annotated[str | None, OF_READING] = None
     """The character between cells. Default: found from the header."""
-    transform: Annotated[list[Function], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
+    transform: Annotated[
+        list[Function], BeforeValidator(as_list, json_schema_input_type=str | list[str]), OF_RECORDS
+    ] = []
     """`clean.py:function`, `c4_lines` or `mask_pii`, or a list that runs in order. All other keys see its result."""
-    transform_args: dict[Text, Any] = Field({}, repr=False)
+    transform_args: Annotated[dict[Text, Any], OF_RECORDS] = Field({}, repr=False)
     """Keyword arguments. Each function gets those that it has parameters for."""
-    transform_files: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str])] = []
+    transform_files: Annotated[
+        list[Text], BeforeValidator(as_list, json_schema_input_type=str | list[str]), OF_RECORDS
+    ] = []
     """Files or folders that `transform` reads where pretok cannot see it."""
     keep_fields: FieldsByName = {}
     """Fields to carry along as columns: a list, or a mapping from new names to fields."""
@@ -155,7 +165,7 @@ class Source(Section):
     """Each kept field's type: `int`, `float`, `bool`, `json` or, by default, `text`. A value that does not fit is a bad
     row."""
 
-    max_document_bytes: ByteCount = Field(64 * 2**20, json_schema_extra={"default": "64MiB"})
+    max_document_bytes: Annotated[ByteCount, OF_READING] = Field(64 * 2**20, json_schema_extra={"default": "64MiB"})
     """A larger record is a bad row. At most `1GiB`."""
 
     _names_splits: bool = PrivateAttr(False)
@@ -168,6 +178,10 @@ class Source(Section):
             settings["transform_args"] = self._shown_args
         return settings
 
+    def settings_in(self, key: StoredKey) -> dict[str, Any]:
+        """Those that enter that key."""
+        return self.settings(*(name for name, field in type(self).model_fields.items() if not enters(field, key)))
+
     @property
     def names_splits(self) -> bool:
         """Whether `files` was written as a mapping, so that the user has said which split each file is."""
@@ -176,6 +190,16 @@ class Source(Section):
     @property
     def skips_bad_rows(self) -> bool:
         return False
+
+    @property
+    def most_dropped(self) -> float:
+        """The share of its records that may be bad or overlong."""
+        return 0
+
+    @property
+    def taken(self) -> int | str | None:
+        """How many records of each split it takes, or what share. None is all."""
+        return None
 
     @property
     def user_functions(self) -> list[str]:
@@ -258,9 +282,9 @@ class Source(Section):
 class TrainingSource(Source):
     """The keys of every source. An eval has none of them, since it drops no row."""
 
-    on_bad_row: Literal["fail", "skip"] = "fail"
+    on_bad_row: Annotated[Literal["fail", "skip"], OF_RECORDS] = "fail"
     """`fail` stops at a faulty record, and `skip` drops and counts it."""
-    max_dropped: Share = 0.05
+    max_dropped: Annotated[Share, OF_RECORDS] = 0.05
     """The build fails if a larger share is bad or overlong."""
     group_by: Text | None = None
     """A field whose values a mixture can address as `source:value`."""
@@ -268,28 +292,36 @@ class TrainingSource(Source):
     """Fields, each with its allowed values or a condition."""
     attributes: dict[Name, AnyAttribute] = Field({}, exclude=True)
     """Values for each record, by name."""
-    take: Annotated[int | str | None, BeforeValidator(_count_or_share)] = None
+    take: Annotated[int | str | None, BeforeValidator(_count_or_share), OF_RECORDS] = None
     """Keeps the first records of each split, such as `50k` or `20%`."""
 
     @property
     def skips_bad_rows(self) -> bool:
         return self.on_bad_row == "skip"
 
+    @property
+    def most_dropped(self) -> float:
+        return self.max_dropped
+
+    @property
+    def taken(self) -> int | str | None:
+        return self.take
+
 
 class SpecialText(Section):
-    special_token_text: Literal["plain", "parse"] | list[Text] = "plain"
+    special_token_text: Annotated[Literal["plain", "parse"] | list[Text], OF_TOKENS] = "plain"
     """Whether special tokens in a record stay text (`plain`) or become tokens (`parse`). A list parses only those."""
 
 
 class Capped(Section):
-    max_document_tokens: Length | None = None
+    max_document_tokens: Annotated[Length | None, OF_TOKENS] = None
     """Cuts a longer document, which then has no EOS."""
 
 
 class WithEnds(SpecialText):
-    bos: BoolOrAuto = Field(None, json_schema_extra={"default": "auto"})
+    bos: Annotated[BoolOrAuto, OF_TOKENS] = Field(None, json_schema_extra={"default": "auto"})
     """Whether a document starts with BOS: `true`, `false` or `auto` (if the tokenizer adds one)."""
-    eos: bool = True
+    eos: Annotated[bool, OF_TOKENS] = True
     """Whether a document ends with EOS."""
 
 

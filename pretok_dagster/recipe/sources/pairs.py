@@ -1,12 +1,13 @@
 """The keys of `kind: prompt_completion`, and of evals."""
 
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     model_validator,
 )
 
 from pretok_dagster.recipe.fields import Length, Misfit, Text
+from pretok_dagster.recipe.key_marks import NO_KEY, OF_TOKENS
 from pretok_dagster.recipe.sources.base import BoolOrAuto, Capped, LengthFiltered, Source, TrainingSource, WithEnds
 
 
@@ -44,16 +45,17 @@ class Eval(Pairs):
     """Prompts and solutions, one row each, in file order."""
 
     default_split: ClassVar[str] = "test"
+    is_eval: ClassVar[bool] = True
 
     kind: Literal["prompt_completion", "humaneval"]
     """`prompt_completion`, or its preset `humaneval`."""
-    sequence_len: Length
+    sequence_len: Annotated[Length, NO_KEY]
     """Each row is cut or right-padded to this many tokens."""
-    tokenizer: Text | None = None
+    tokenizer: Annotated[Text | None, NO_KEY] = None
     """One of the names under `tokenizers`."""
-    bos: BoolOrAuto = False
+    bos: Annotated[BoolOrAuto, OF_TOKENS] = False
     """Whether a row starts with BOS: `true`, `false` or `auto`."""
-    eos: bool = False
+    eos: Annotated[bool, OF_TOKENS] = False
     """Whether a solution ends with EOS."""
 
     @model_validator(mode="after")

@@ -1,8 +1,9 @@
 """The keys of `kind: pretokenized`."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pretok_dagster.recipe.fields import Text
+from pretok_dagster.recipe.key_marks import NO_KEY
 from pretok_dagster.recipe.sources.base import Capped, TrainingSource
 
 
@@ -25,9 +26,9 @@ class TokenSource(Capped, TrainingSource):
     """Whether each label must be its token's id or -100."""
     attention_mask: Text | None = "attention_mask"
     """The column that marks padding, or `null`."""
-    tokenized_with: Text | None = None
+    tokenized_with: Annotated[Text | None, NO_KEY] = None
     """The tokenizer that made the ids."""
-    check_ids: bool = True
+    check_ids: Annotated[bool, NO_KEY] = True
     """Whether to test a sample of the ids, without `tokenized_with`."""
     untrained: Literal["keep", "drop"] = "keep"
     """Whether to `keep` or `drop` a row with nothing to train on."""

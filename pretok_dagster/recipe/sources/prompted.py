@@ -1,11 +1,12 @@
 """The keys of the kinds that keep a prompt apart from its replies: `preference`, `feedback` and `prompt`."""
 
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pretok_dagster.core.families import FAMILY_COLUMNS, Family
 from pretok_dagster.recipe.fields import Length, Misfit, Text
+from pretok_dagster.recipe.key_marks import OF_TOKENS
 from pretok_dagster.recipe.sources.base import BoolOrAuto, FieldOrFalse
 from pretok_dagster.recipe.sources.turns import TurnSource
 
@@ -14,7 +15,6 @@ class PromptedSource(TurnSource):
     """The keys of preference pairs, feedback and prompts."""
 
     kind_module: ClassVar[str] = "prompted"
-    family: ClassVar[Family]
 
     prompt: FieldOrFalse = None
     """The field of the prompt. Default: `prompt`, `messages` or `conversations`. `false` takes it from whole
@@ -25,9 +25,9 @@ class PromptedSource(TurnSource):
     """The field of turns, in place of `prompt`."""
     as_chat: bool = False
     """Whether text alone becomes turns, for the chat template."""
-    bos: BoolOrAuto = Field(None, json_schema_extra={"default": "auto"})
+    bos: Annotated[BoolOrAuto, OF_TOKENS] = Field(None, json_schema_extra={"default": "auto"})
     """Whether a prompt of text starts with BOS: `true`, `false` or `auto`."""
-    max_document_tokens: Length | None = None
+    max_document_tokens: Annotated[Length | None, OF_TOKENS] = None
     """Cuts each reply to fit, together with the prompt."""
 
     @model_validator(mode="after")
@@ -47,7 +47,7 @@ class PromptedSource(TurnSource):
 
 
 class RepliedSource(PromptedSource):
-    eos: bool = True
+    eos: Annotated[bool, OF_TOKENS] = True
     """Whether a reply of text ends with EOS."""
 
 

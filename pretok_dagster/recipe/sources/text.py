@@ -1,11 +1,12 @@
 """The keys of `kind: text`."""
 
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.recipe.fields import Misfit, Section, Share, Text
+from pretok_dagster.recipe.key_marks import OF_TOKENS
 from pretok_dagster.recipe.sources.base import Capped, LengthFiltered, TrainingSource, WithEnds
 
 
@@ -53,7 +54,7 @@ class TextSource(Capped, WithEnds, LengthFiltered, TrainingSource):
     """`text`, or its preset `pile`."""
     text: Text = "text"
     """The field that holds the text."""
-    fim: Fim | None = None
+    fim: Annotated[Fim | None, OF_TOKENS] = None
     """Turns some texts into fill-in-the-middle examples."""
 
     @property

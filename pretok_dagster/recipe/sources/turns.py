@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, ValidationInfo, field_validator
 
 from pretok_dagster.recipe.fields import Misfit, Text, as_list
+from pretok_dagster.recipe.key_marks import OF_TOKENS
 from pretok_dagster.recipe.sources.base import FieldOrFalse, FieldsByName, LengthFiltered, SpecialText, TrainingSource
 
 ChatPart = Literal["reasoning", "tools", "system", "tool_calls", "call_text", "tool_results"]
@@ -26,12 +27,12 @@ class TurnSource(SpecialText, LengthFiltered, TrainingSource):
     """Maps the data's roles to `system`, `developer`, `user`, `assistant` or `tool`."""
     template_fields: FieldsByName = {}
     """Fields that the chat template gets as variables, such as `documents`."""
-    template_args: dict[str, Any] = {}
+    template_args: Annotated[dict[str, Any], OF_TOKENS] = {}
     """Constants that the chat template gets, such as `{enable_thinking: false}`."""
-    date: datetime.date = datetime.date(2025, 1, 1)
+    date: Annotated[datetime.date, OF_TOKENS] = datetime.date(2025, 1, 1)
     """The day that the template takes for today, so that the ids are the same tomorrow."""
     allow_unprinted: Annotated[
-        list[ChatPart], BeforeValidator(as_list, json_schema_input_type=ChatPart | list[ChatPart])
+        list[ChatPart], BeforeValidator(as_list, json_schema_input_type=ChatPart | list[ChatPart]), OF_TOKENS
     ] = []
     """What the template may leave out: `reasoning`, `tools`, `system`, `tool_calls`, `call_text` (a reply's text beside
     its call) or `tool_results`."""

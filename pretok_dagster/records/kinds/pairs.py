@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pretok_dagster.core.errors import BadRow, Dropped
 from pretok_dagster.core.reasons import EMPTY
 from pretok_dagster.reading.records import Fields, find, find_text
-from pretok_dagster.recipe.sources.pairs import Eval, Pairs, PairSource
+from pretok_dagster.recipe.sources.pairs import Pairs, PairSource
 from pretok_dagster.records.alpaca import INPUT, may_lose_input, refuse_lost_input
 from pretok_dagster.records.chats.flags import RECORD_FLAGS, refuse_flagged_record
 from pretok_dagster.records.chats.shapes import ROLES
@@ -70,7 +70,7 @@ class PairParser(Parser[Pairs, Pair]):
         self.completion = HalfReader("completion_template", options.completion, options.completion_template, skips)
 
         names_completion = options.completion_template or "completion" in options.model_fields_set
-        self._may_lack_solution = isinstance(options, Eval) and not names_completion
+        self._may_lack_solution = options.is_eval and not names_completion
 
         self._named = [*self.prompt.columns, *self.completion.columns]
         self._unhandled: frozenset[str] = frozenset()
@@ -92,12 +92,12 @@ class PairParser(Parser[Pairs, Pair]):
             _refuse_unused(fields, sorted(self._unhandled.intersection(fields)))
         is_unsolved = self._may_lack_solution and fields.get(self.options.completion) is None
         prompt, completion = self.prompt.read(fields), "" if is_unsolved else self.completion.read(fields)
-        if isinstance(self.options, PairSource):
+        if not self.options.is_eval:
             self.prompt.refuse_turns(prompt)
             self.completion.refuse_turns(completion)
         if INPUT in self._unhandled:
             refuse_lost_input(fields, [prompt])
-        if not (prompt or completion or isinstance(self.options, Eval)):
+        if not (prompt or completion or self.options.is_eval):
             raise Dropped(EMPTY)
         is_templated = self.prompt.template or self.completion.template
         return Pair(prompt, completion, fields if is_templated else None, is_unsolved)
