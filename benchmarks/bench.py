@@ -16,9 +16,9 @@ from benchmarks.measuring import Cost, measure, median
 from pretok_dagster import load_recipe
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.loading.lookup import find_output
-from pretok_dagster.steps.workspace import store_of
 from pretok_dagster.store.output_manifests import shards_of
 from pretok_dagster.store.shards import ShardUse
+from pretok_dagster.store.versions import store_of
 
 GPT2 = "openai-community/gpt2"
 

@@ -3,8 +3,8 @@
 import sys
 
 from pretok_dagster import load_recipe
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest
 
 if __name__ == "__main__":

@@ -12,7 +12,16 @@ from pydantic.fields import FieldInfo
 
 from pretok_dagster.core.reasons import REASONS
 from pretok_dagster.recipe import attributes, mixtures, model, thresholds
-from pretok_dagster.recipe.sources import base, chat, conditions, pairs, pretokenized, prompted, text, turns
+from pretok_dagster.recipe.sources import (
+    base,
+    chat,
+    conditions,
+    preference,
+    pretokenized,
+    prompt_completion,
+    text,
+    turns,
+)
 
 PAGE = Path(__file__).with_name("reference.md")
 TABLES: dict[str, tuple[type[BaseModel], type[BaseModel] | None]] = {
@@ -25,17 +34,17 @@ TABLES: dict[str, tuple[type[BaseModel], type[BaseModel] | None]] = {
     "condition": (conditions.Condition, None),
     "text": (text.TextSource, base.TrainingSource),
     "fim": (text.Fim, None),
-    "prompt_completion": (pairs.PairSource, base.TrainingSource),
+    "prompt_completion": (prompt_completion.PairSource, base.TrainingSource),
     "chat": (chat.ChatSource, base.TrainingSource),
-    "prompted": (prompted.PromptSource, turns.TurnSource),
-    "preference": (prompted.PreferenceSource, prompted.PromptedSource),
-    "feedback": (prompted.FeedbackSource, prompted.PromptedSource),
+    "prompted": (preference.PromptSource, turns.TurnSource),
+    "preference": (preference.PreferenceSource, preference.PromptedSource),
+    "feedback": (preference.FeedbackSource, preference.PromptedSource),
     "pretokenized": (pretokenized.TokenSource, base.TrainingSource),
     "attribute": (attributes.Attribute, None),
     **{name: (section, None) for name, section in thresholds.THRESHOLDS.items()},
     "subset": (attributes.Subset, None),
     "percentile": (attributes.SubsetCondition, conditions.Condition),
-    "eval": (pairs.Eval, base.Source),
+    "eval": (prompt_completion.Eval, base.Source),
     "mixture": (mixtures.Mixture, None),
     "after": (mixtures.Phase, None),
 }

@@ -44,7 +44,7 @@ def tokenizers_load_once():
 def small_jobs_use_the_fast_engine():
     """Or few tests would reach it. On the command line they go to the reference, as a user's do."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("pretok_dagster.steps.sharding._LITTLE_BYTES", 0)
+        patch.setattr("pretok_dagster.building.sharding._LITTLE_BYTES", 0)
         yield
 
 

@@ -12,8 +12,8 @@ import tokenizers
 import yaml
 
 from pretok_dagster import load_recipe
+from pretok_dagster.building.workspace import Observer, Sizes, Workspace
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.workspace import Observer, Sizes, Workspace
 from tests.support import write_jsonl
 
 BOS, EOS, START, END = 256, 257, 258, 259

@@ -15,17 +15,17 @@ BREAKS = {
         "tokenizing/test_exact.py::test_awkward_text[openai-community/gpt2]",
     ),
     "nothing is lost silently": (
-        "mixing/order.py",
+        "mixing/shuffling/order.py",
         ("-(-lengths // row_size)", "lengths // row_size"),
         "mixing/test_layout.py::test_text_is_split_into_rows[unpadded-expected0]",
     ),
     "work is done once": (
-        "steps/inventory.py",
+        "building/inventory.py",
         ("= [entry.content, entry.format", "= [entry.name, entry.content, entry.format"),
         "steps/test_reruns.py::test_a_change_tokenizes_just_what_changed_and_gives_a_clean_builds_rows[rename]",
     ),
     "the same rows": (
-        "mixing/seeds.py",
+        "mixing/shuffling/seeds.py",
         ("np.random.PCG64([seed, ", "np.random.PCG64([np.random.randint(2**30), "),
         "mixing/test_golden.py::test_every_layout_and_selection_gives_the_released_rows[in parts]",
     ),

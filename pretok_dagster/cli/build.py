@@ -12,9 +12,9 @@ from pretok_dagster.cli.shared import JsonOption, NamesArgument, RecipeOption, c
 from pretok_dagster.executor.interrupts import remembering_interrupts
 
 if TYPE_CHECKING:
+    from pretok_dagster.building.workspace import Workspace
     from pretok_dagster.orchestration.run import BuildResult
     from pretok_dagster.recipe.model import Recipe
-    from pretok_dagster.steps.workspace import Workspace
 
 _MOST_ENTRIES = 20
 
@@ -51,9 +51,9 @@ def build(
 
 @remembering_interrupts()
 def run_build(recipe: Recipe, names: Sequence[str] = (), limit: int | None = None, update: bool = False) -> BuildResult:
+    from pretok_dagster.building.workspace import Workspace
     from pretok_dagster.cli.progress import Terminal
-    from pretok_dagster.steps.head_start import head_start
-    from pretok_dagster.steps.workspace import Workspace
+    from pretok_dagster.planning.head_start import head_start
 
     for name in names:
         recipe.require(name)
@@ -71,7 +71,7 @@ def run_build(recipe: Recipe, names: Sequence[str] = (), limit: int | None = Non
 
 
 def _unmatched_entries(workspace: Workspace) -> list[str]:
-    from pretok_dagster.steps.marks import blocking_of
+    from pretok_dagster.building.marks import blocking_of
 
     if not (blocking := blocking_of(workspace)):
         return []

@@ -28,13 +28,13 @@ def diff(
     recipe: RecipeOption = None,
 ) -> None:
     """Tell how B differs from A: in settings, tokenizer, files, shares, and the documents gained and lost."""
+    from pretok_dagster.building.workspace import Sizes
     from pretok_dagster.cli.diff_text import diff_lines
     from pretok_dagster.cli.progress import Terminal
     from pretok_dagster.executor.processes import Processes
     from pretok_dagster.inspecting.diff.comparison import compare
     from pretok_dagster.recipe.loading import load_recipe
-    from pretok_dagster.steps.workspace import Sizes, store_of
-    from pretok_dagster.store.versions import Versions
+    from pretok_dagster.store.versions import Versions, store_of
 
     loaded, sizes = load_recipe(recipe), Sizes()
     store, after = store_of(loaded), _find(loaded, second or first)

@@ -29,10 +29,10 @@ def find(
     if (text is None) == (field is None) or not (text or value).strip() or not (text or name):
         raise typer.BadParameter("give either a phrase, or a field and its value, such as --field url=https://a.org/b")
 
+    from pretok_dagster.building.workspace import Workspace
     from pretok_dagster.cli.progress import Terminal
     from pretok_dagster.recipe.blocklist import BlockEntry
     from pretok_dagster.recipe.loading import load_recipe
-    from pretok_dagster.steps.workspace import Workspace
     from pretok_dagster.takedown import finding
 
     entry = BlockEntry("text", "", text) if text else BlockEntry("equals", name, value)

@@ -47,9 +47,9 @@ def gc(
 
     from pretok_dagster.recipe.loading import load_recipe
     from pretok_dagster.recipe.store_rules import require_name_for_store
-    from pretok_dagster.steps.workspace import store_of
     from pretok_dagster.store.garbage import find_garbage
     from pretok_dagster.store.leases import live_leases
+    from pretok_dagster.store.versions import store_of
 
     loaded = load_recipe(recipe)
     require_name_for_store(loaded)

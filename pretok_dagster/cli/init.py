@@ -59,8 +59,8 @@ def init(
             raise PretokError("--tokenizer goes with --from: the starter's token file was made for its own tokenizer.")
         files, found, warnings = _starter(path), ["Sample data of every kind is in the folder `data` beside it."], []
     else:
-        from pretok_dagster.cli.converting.config_draft import ConfigDraft, config_at
-        from pretok_dagster.cli.guessing.draft import Draft
+        from pretok_dagster.scaffold.converting.config_draft import ConfigDraft, config_at
+        from pretok_dagster.scaffold.guessing.draft import Draft
 
         draft: Draft | ConfigDraft
         if config := config_at(given):

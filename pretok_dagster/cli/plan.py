@@ -15,16 +15,16 @@ def plan(names: NamesArgument = None, recipe: RecipeOption = None) -> None:
 
     from rich.filesize import decimal
 
+    from pretok_dagster.building.workspace import Workspace
     from pretok_dagster.cli.progress import Terminal
     from pretok_dagster.core.safe_text import printable, some_of
+    from pretok_dagster.planning.plan import plan as plan_steps
     from pretok_dagster.recipe.loading import load_recipe
     from pretok_dagster.recipe.store_rules import require_name_for_store
-    from pretok_dagster.steps import planning
-    from pretok_dagster.steps.workspace import Workspace
 
     require_name_for_store(loaded := load_recipe(recipe))
     with Terminal() as terminal, closing(Workspace(loaded, terminal)) as workspace:
-        intents = list(planning.plan(workspace, names or ()))
+        intents = list(plan_steps(workspace, names or ()))
     out, width = console(), max(len(intent.step.name) for intent in intents)
     for intent in intents:
         action, style = _ACTIONS[intent.action]

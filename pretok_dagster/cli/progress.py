@@ -10,10 +10,10 @@ from rich.progress import BarColumn, ProgressColumn, Task, TaskID, TaskProgressC
 from rich.progress import Progress as Bars
 from rich.text import Text
 
+from pretok_dagster.building.workspace import Observer
 from pretok_dagster.cli.shared import console
 from pretok_dagster.core.safe_text import printable, redact
 from pretok_dagster.executor.base import Progress
-from pretok_dagster.steps.workspace import Observer
 
 _LOG_SECONDS = 10
 

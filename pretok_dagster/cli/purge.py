@@ -15,8 +15,8 @@ from pretok_dagster.core.errors import RecipeError, StoreError
 from pretok_dagster.core.safe_text import counted, printable
 
 if TYPE_CHECKING:
+    from pretok_dagster.building.blocking import Blocking
     from pretok_dagster.recipe.model import Recipe
-    from pretok_dagster.steps.blocking import Blocking
     from pretok_dagster.takedown.purging import Purge
 
 
@@ -66,9 +66,9 @@ def purge(
 
 
 def _planned(recipe: Recipe) -> tuple[Purge, Blocking]:
+    from pretok_dagster.building.blocking import blocking
+    from pretok_dagster.building.workspace import Workspace
     from pretok_dagster.cli.progress import Terminal
-    from pretok_dagster.steps.blocking import blocking
-    from pretok_dagster.steps.workspace import Workspace
     from pretok_dagster.takedown.purging import Survey
 
     while True:

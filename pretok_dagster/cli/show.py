@@ -65,6 +65,7 @@ def show(
     if seed is not None and not random:
         raise typer.BadParameter("--seed goes with --random.")
 
+    from pretok_dagster.building.workspace import Workspace
     from pretok_dagster.cli.progress import Terminal
     from pretok_dagster.cli.showing import Shown, Wish, wished
     from pretok_dagster.inspecting.decoding import Decoder, one_line
@@ -74,7 +75,6 @@ def show(
     from pretok_dagster.loading.lookup import find_output
     from pretok_dagster.loading.views import tokens_behind
     from pretok_dagster.recipe.loading import load_recipe
-    from pretok_dagster.steps.workspace import Workspace
     from pretok_dagster.store.versions import store_of
 
     loaded, out = load_recipe(recipe), console()

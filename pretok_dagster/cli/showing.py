@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.reasons import SUBSET, meaning
 from pretok_dagster.inspecting.decoding import summary
@@ -26,7 +27,6 @@ from pretok_dagster.inspecting.selecting.samples import (
 from pretok_dagster.inspecting.selecting.subset_rows import no_such_row
 from pretok_dagster.inspecting.traced_rows import Row, choose_split, read_rows
 from pretok_dagster.loading.views import View, tokens_behind
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest
 
 _LONGEST_VALUE, _LONGEST_FIELD = 80, 2000

@@ -16,7 +16,7 @@ def ui(
 
     loaded = load_recipe(recipe)
 
-    from pretok_dagster.orchestration.serving import serve
+    from pretok_dagster.orchestration.server.serving import serve
 
     console(stderr=True).print("Starting Dagster…")
     serve(loaded, port, on_ready=lambda url: print(f"The UI is at {url}. Ctrl-C stops it.", flush=True))

@@ -52,8 +52,8 @@ def verify(
 
 
 def _check(recipe: Recipe, names: Sequence[str], sample: int) -> list[Damage]:
+    from pretok_dagster.building.workspace import Workspace
     from pretok_dagster.cli.progress import Terminal
-    from pretok_dagster.steps.workspace import Workspace
     from pretok_dagster.verifying import verdicts as verifying
 
     # Not entered, so that it writes nothing.

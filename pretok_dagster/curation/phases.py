@@ -18,7 +18,7 @@ import pyarrow as pa
 from pretok_dagster.core.families import FAMILY_COLUMNS
 from pretok_dagster.curation.first_rows import grouped
 from pretok_dagster.curation.selected import Selected, count_uses
-from pretok_dagster.curation.tallies import SpanTally, Tallies
+from pretok_dagster.curation.use_counts import SpanUseCounts, UseCounts
 from pretok_dagster.executor.exchange import Exchange, Partition, Send, key_range
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.records.content import key_of_text
@@ -66,8 +66,8 @@ def look_back(
     phases: Sequence[Selected],
     near: Mapping[int, Partition],
     folder: Folder,
-) -> tuple[EarlierSides, Tallies]:
-    """`kinds` has that of each source, and `near` each span's near copies in the phases. Tallies go into `folder`."""
+) -> tuple[EarlierSides, UseCounts]:
+    """`kinds` has that of each source, and `near` each span's near copies in the phases. UseCounts go into `folder`."""
     label, spans, sides = "Comparing with earlier phases", catalog.spans(), EarlierSides(exchange.scratch / "sides")
     count = catalog.partitions_for(catalog.documents + sum(phase.catalog.documents for phase in phases))
     own_kinds, earlier_kinds = set(kinds.values()), {kind for phase in phases for kind in phase.kinds.values()}
@@ -89,7 +89,7 @@ def look_back(
         matches = {partition.number: partition for partition in by_span}
         writes = ((span, matches.get(at), near.get(at), sides, folder) for at, span in enumerate(spans))
         written = exchange.executor.in_order(label, _write, writes, [span.cost for span in spans], "")
-        return sides, Tallies.joined(folder, written)
+        return sides, UseCounts.joined(folder, written)
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ def _send_matches(task: tuple[Catalog, list[Partition]], send: Send) -> None:
         send(catalog.span_of(found["document"].to_numpy()), found)
 
 
-def _write(task: tuple[Span, Partition | None, Partition | None, EarlierSides, Folder]) -> SpanTally:
+def _write(task: tuple[Span, Partition | None, Partition | None, EarlierSides, Folder]) -> SpanUseCounts:
     span, matches, near, earlier, folder = task
     times = np.zeros(len(span), np.int64)
     of_origin, of_any = np.zeros((2, len(_FATES), len(span)), bool)
@@ -172,4 +172,4 @@ def _write(task: tuple[Span, Partition | None, Partition | None, EarlierSides, F
         held[documents[~was_trained]] |= ~moved[documents[~was_trained]]
     of_record = np.where(span.index().origin != 0, of_origin, of_any) if matches or near else of_any
     earlier.write(span, Sides(of_record[0], of_record[1], of_record[2], trained, moved | held))
-    return SpanTally.write(folder, span, times)
+    return SpanUseCounts.write(folder, span, times)

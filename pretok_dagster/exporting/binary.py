@@ -20,8 +20,8 @@ from pretok_dagster.executor.base import report_progress
 from pretok_dagster.exporting.job import Job
 from pretok_dagster.exporting.selected import gather_selected
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.mixing.gather import Bucket, SpanFacts
-from pretok_dagster.mixing.parquet_writer import part_name
+from pretok_dagster.mixing.rows.gather import Bucket, SpanFacts
+from pretok_dagster.mixing.rows.parquet_writer import part_name
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built, Split
 from pretok_dagster.store.output_manifests import ExportDetails

@@ -8,7 +8,7 @@ from pretok_dagster.core.errors import DataError
 from pretok_dagster.exporting.binary import BinaryPart
 from pretok_dagster.exporting.job import Job
 from pretok_dagster.io.folder import StoredFile
-from pretok_dagster.mixing.gather import Bucket
+from pretok_dagster.mixing.rows.gather import Bucket
 
 _MAGIC_AND_VERSION = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
 

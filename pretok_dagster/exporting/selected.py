@@ -10,9 +10,9 @@ from typing import NamedTuple
 from pretok_dagster.core.ledger import Account, Ledger
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.exporting.job import Job
-from pretok_dagster.mixing.gather import Bucket, Gatherer, SpanFacts
-from pretok_dagster.mixing.layout import Layout, lay_out
-from pretok_dagster.mixing.order import read_orders
+from pretok_dagster.mixing.rows.gather import Bucket, Gatherer, SpanFacts
+from pretok_dagster.mixing.rows.layout import Layout, lay_out
+from pretok_dagster.mixing.shuffling.order import read_orders
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Split
 from pretok_dagster.store.output_manifests import shards_of

@@ -18,15 +18,15 @@ import pyarrow as pa
 from pretok_dagster.core.documents import DOCUMENT_COST, Documents, cut_points
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.families import CHOSEN_LENGTH, LABEL, RECORD, Family, family_of
-from pretok_dagster.core.prompted import take_parts
+from pretok_dagster.core.preference import take_parts
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.core.schema import FIELD_TYPES, UNTRAINED, cast
 from pretok_dagster.exporting.job import Job
 from pretok_dagster.exporting.selected import gather_selected
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.mixing.gather import Bucket
-from pretok_dagster.mixing.parquet_writer import part_name
-from pretok_dagster.mixing.row_columns import kept_column
+from pretok_dagster.mixing.rows.gather import Bucket
+from pretok_dagster.mixing.rows.parquet_writer import part_name
+from pretok_dagster.mixing.rows.row_columns import kept_column
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built, Split
 from pretok_dagster.store.parquet_parts import write_parquet_part

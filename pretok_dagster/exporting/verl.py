@@ -24,9 +24,9 @@ from pretok_dagster.exporting.selected import gather_selected
 from pretok_dagster.exporting.trl import is_plain, turns_column
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.loading.columns import as_rows
-from pretok_dagster.mixing.gather import Bucket
-from pretok_dagster.mixing.parquet_writer import part_name
-from pretok_dagster.mixing.row_columns import kept_column
+from pretok_dagster.mixing.rows.gather import Bucket
+from pretok_dagster.mixing.rows.parquet_writer import part_name
+from pretok_dagster.mixing.rows.row_columns import kept_column
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built, Split
 from pretok_dagster.store.parquet_parts import write_parquet_part

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pretok_dagster.io.folder import Folder
+from pretok_dagster.planning.changes import changes
 from pretok_dagster.recipe.mixtures import SELECTION_KEYS
-from pretok_dagster.steps.changes import changes
 from pretok_dagster.store.bundle_lists import differing_files
 from pretok_dagster.store.manifest import Basis, Manifest
 from pretok_dagster.store.output_manifests import AttributeManifest

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pretok_dagster.curation.drop_lists import DropLists
-from pretok_dagster.curation.tallies import Tallies
-from pretok_dagster.mixing.candidates import Census
-from pretok_dagster.mixing.order import Order
-from pretok_dagster.mixing.selection import Selection
+from pretok_dagster.curation.use_counts import UseCounts
+from pretok_dagster.mixing.selecting.candidates import CandidateCounts
+from pretok_dagster.mixing.selecting.selection import Selection
+from pretok_dagster.mixing.shuffling.order import Order
 
 
 class Choice(NamedTuple):
-    """`earlier` has what earlier phases took, and `levels` tells the tiers of `census` and `selection` apart."""
+    """`earlier` has what earlier phases took, and `levels` tells the tiers of `on_offer` and `selection` apart."""
 
     drops: DropLists
-    earlier: Tallies
+    earlier: UseCounts
     levels: Sequence[int]
-    census: Census
+    on_offer: CandidateCounts
     selection: Selection
     orders: dict[str, Order]

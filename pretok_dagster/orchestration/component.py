@@ -7,8 +7,8 @@ import dagster as dg
 from pydantic import BaseModel, Field
 
 from pretok_dagster.core.errors import RecipeError
+from pretok_dagster.orchestration.assets.edges import OUTPUT
 from pretok_dagster.orchestration.definitions import definitions_of
-from pretok_dagster.orchestration.edges import OUTPUT
 from pretok_dagster.orchestration.home import STARTER
 from pretok_dagster.orchestration.names import identifier
 from pretok_dagster.recipe.loading import load_recipe

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 import dagster as dg
 
 from pretok_dagster.core.errors import RecipeError
-from pretok_dagster.orchestration import automation
-from pretok_dagster.orchestration.assets import Assets
-from pretok_dagster.orchestration.edges import manifests_resource
-from pretok_dagster.orchestration.flags import Flags, read_flags
+from pretok_dagster.orchestration.assets.edges import manifests_resource
+from pretok_dagster.orchestration.assets.graph import Assets
+from pretok_dagster.orchestration.assets.session import session_resource
+from pretok_dagster.orchestration.automation import triggers
 from pretok_dagster.orchestration.job import REFRESH, REFRESHED, refresh_job
 from pretok_dagster.orchestration.loaded import Loaded
 from pretok_dagster.orchestration.names import io_manager_key, session_key
-from pretok_dagster.orchestration.session import session_resource
+from pretok_dagster.orchestration.server.flags import Flags, read_flags
 from pretok_dagster.recipe.fields import suggest
 from pretok_dagster.recipe.loading import RecipeLike, as_recipe
 from pretok_dagster.recipe.model import Recipe
@@ -49,8 +49,8 @@ def definitions_of(
     return dg.Definitions(
         assets=dg.map_asset_specs(override, assets) if override else assets,
         jobs=[job],
-        schedules=[automation.schedule(recipe, recipe.schedule, job)] if recipe.schedule else [],
-        sensors=[automation.sensor(loaded, job)] if recipe.watch else [],
+        schedules=[triggers.schedule(recipe, recipe.schedule, job)] if recipe.schedule else [],
+        sensors=[triggers.sensor(loaded, job)] if recipe.watch else [],
         resources={
             session_key(recipe): session_resource(recipe),
             io_manager_key(recipe): manifests_resource(recipe, loaded.steps),

@@ -5,10 +5,10 @@ from functools import cache
 
 import dagster as dg
 
+from pretok_dagster.orchestration.assets.partitions import FilePartitions, lists_a_source
 from pretok_dagster.orchestration.names import asset_key
-from pretok_dagster.orchestration.partitions import FilePartitions, lists_a_source
 from pretok_dagster.orchestration.private_api import last_events
-from pretok_dagster.steps.planning import Intent
+from pretok_dagster.planning.plan import Intent
 from pretok_dagster.steps.step import Step
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import entries_of

@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from pretok_dagster.orchestration.specs import REFRESHED_TAG
+from pretok_dagster.orchestration.assets.specs import REFRESHED_TAG
 
 REFRESHED = dg.AssetSelection.tag(REFRESHED_TAG, "true")
 

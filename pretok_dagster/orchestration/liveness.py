@@ -7,8 +7,8 @@ import dagster as dg
 from pretok_dagster.orchestration.private_api import add_run_tags, fail_run
 from pretok_dagster.orchestration.runs import RECIPES_TAG, UNFINISHED
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps.workspace import store_of
 from pretok_dagster.store.leases import Process, live_leases
+from pretok_dagster.store.versions import store_of
 
 # The UI hides tags with this prefix.
 _PROCESS_TAG = ".dagster/pretok_process"

@@ -9,10 +9,10 @@ import dagster as dg
 
 from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.keys import checksum, key_of
-from pretok_dagster.orchestration import specs
-from pretok_dagster.orchestration.flags import Flags
+from pretok_dagster.orchestration.assets import specs
 from pretok_dagster.orchestration.names import asset_key
 from pretok_dagster.orchestration.private_api import op_tags_at_launch
+from pretok_dagster.orchestration.server.flags import Flags
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.step import Step
 

@@ -6,23 +6,23 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import StoreError
-from pretok_dagster.orchestration.assets import Assets
-from pretok_dagster.orchestration.edges import Manifests
-from pretok_dagster.orchestration.flags import read_flags
+from pretok_dagster.orchestration.assets.edges import Manifests
+from pretok_dagster.orchestration.assets.graph import Assets
+from pretok_dagster.orchestration.assets.session import Session, StepFailure
 from pretok_dagster.orchestration.history import CODE_VERSION, last_materializations, needing_no_run
 from pretok_dagster.orchestration.home import recording
 from pretok_dagster.orchestration.job import REFRESH
 from pretok_dagster.orchestration.liveness import fail_dead_runs, own_tags
 from pretok_dagster.orchestration.loaded import Loaded
 from pretok_dagster.orchestration.names import io_manager_key, session_key
-from pretok_dagster.orchestration.session import Session, StepFailure
+from pretok_dagster.orchestration.server.flags import read_flags
+from pretok_dagster.planning.head_start import carry_on
+from pretok_dagster.planning.plan import glance
 from pretok_dagster.recipe.loading import RecipeLike, as_recipe
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.head_start import carry_on
-from pretok_dagster.steps.planning import glance
 from pretok_dagster.steps.step import Step
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import shards_of
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 
 from pretok_dagster.core.errors import RecipeError
-from pretok_dagster.reading.bundles import Bundle, for_each
 from pretok_dagster.reading.content import Content
 from pretok_dagster.reading.faults import NotText, blaming
 from pretok_dagster.reading.fingerprint import assert_unchanged
 from pretok_dagster.reading.formats.text import not_text
+from pretok_dagster.reading.listing.bundles import Bundle, for_each
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import Block, ReadOptions, Record, RowRange
 from pretok_dagster.reading.stored_bytes import open_stored

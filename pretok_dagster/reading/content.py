@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from typing import IO
 
 from pretok_dagster.core.safe_text import public_url, quote
-from pretok_dagster.reading.archives import explain_archive
 from pretok_dagster.reading.decompression import MAGIC, decompressed
 from pretok_dagster.reading.faults import FETCH_AGAIN, BadFile, NotText
+from pretok_dagster.reading.listing.archives import explain_archive
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.zeros import ZERO_RUN, refusing_zeros, zero_filled
 from pretok_dagster.recipe.file_names import format_and_compression

@@ -5,8 +5,8 @@ import time
 import xxhash
 
 from pretok_dagster.core.keys import key_of
-from pretok_dagster.reading.bundles import Bundle, for_each
 from pretok_dagster.reading.faults import blaming, changed
+from pretok_dagster.reading.listing.bundles import Bundle, for_each
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.signatures import PINNED, Status, is_same_version, stat
 from pretok_dagster.reading.stored_bytes import open_stored

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.recipe.fields import Misfit, Section, Text, as_list, shorthand_for, suggest
+from pretok_dagster.recipe.fields import InvalidKey, Section, Text, as_list, shorthand_for, suggest
 from pretok_dagster.recipe.formats import Format
 from pretok_dagster.recipe.sources.conditions import Condition, values_or
 from pretok_dagster.recipe.thresholds import THRESHOLDS, check_thresholds
@@ -81,17 +81,17 @@ class Attribute(Section):
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if not (origin := next((key for key in _KEYS_OF if getattr(self, key)), None)):
-            raise Misfit(f"give one of {', '.join(f'`{key}`' for key in _KEYS_OF)}")
+            raise InvalidKey(f"give one of {', '.join(f'`{key}`' for key in _KEYS_OF)}")
         for key in sorted(self.model_fields_set - {origin, *_KEYS_OF[origin]}):
-            raise Misfit(f"it does not go with `{origin}`; remove it", key)
+            raise InvalidKey(f"it does not go with `{origin}`; remove it", key)
         if self.files and not (self.by and self.field):
-            raise Misfit("a side file needs `by`, the field to join on, and `field`, the one with the values")
+            raise InvalidKey("a side file needs `by`, the field to join on, and `field`, the one with the values")
         for key in sorted(self.model_fields_set & {"batch", "workers"}) if self.is_built_in else ():
-            raise Misfit("it is only for a function of your own; remove it", key)
+            raise InvalidKey("it is only for a function of your own; remove it", key)
         if self.is_built_in:
             check_thresholds(str(self.function), self.args)
         if "://" in (self.fasttext or ""):
-            raise Misfit("download the model, and give the path of that file", "fasttext")
+            raise InvalidKey("download the model, and give the path of that file", "fasttext")
         return self
 
 
@@ -138,5 +138,5 @@ class Subset(Section):
     @model_validator(mode="after")
     def _asks_something(self) -> Self:
         if not self.attributes:
-            raise Misfit("give `where` or `group_by`")
+            raise InvalidKey("give `where` or `group_by`")
         return self

@@ -8,11 +8,11 @@ from pydantic_core import ErrorDetails
 
 from pretok_dagster.core.safe_text import printable, quote, redact
 from pretok_dagster.recipe.attributes import Attribute, Subset
-from pretok_dagster.recipe.fields import Misfit, suggest
+from pretok_dagster.recipe.fields import InvalidKey, suggest
 from pretok_dagster.recipe.mixtures import Mixture, Phase
 from pretok_dagster.recipe.model import ExecutorOptions, Recipe, TokenizerOptions
 from pretok_dagster.recipe.sources.base import Hub
-from pretok_dagster.recipe.sources.pairs import Eval
+from pretok_dagster.recipe.sources.prompt_completion import Eval
 from pretok_dagster.recipe.sources.registry import SOURCE_MODELS
 from pretok_dagster.recipe.yaml_text import Place, YamlText
 
@@ -66,7 +66,7 @@ def explain(fault: ErrorDetails, text: YamlText) -> tuple[int, str]:
         model = Attribute
     if len(place) == 5 and place[2] == "after":
         model = Phase
-    if isinstance(cause := fault.get("ctx", {}).get("error"), Misfit):
+    if isinstance(cause := fault.get("ctx", {}).get("error"), InvalidKey):
         place += cause.place
     if fault["type"] == "union_tag_invalid":
         place += ("kind",)

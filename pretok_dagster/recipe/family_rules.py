@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pretok_dagster.core.families import FAMILY_COLUMNS, Family
 from pretok_dagster.core.schema import TOKEN_COLUMNS
 from pretok_dagster.recipe import formats
-from pretok_dagster.recipe.fields import Misfit
+from pretok_dagster.recipe.fields import InvalidKey
 from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.recipe.sources.text import TextSource
@@ -35,11 +35,11 @@ _HOLDS: dict[Family, str] = {
 def check_field_types(source: Source, *place: str) -> None:
     for name in source.field_types:
         if name not in source.keep_fields:
-            raise Misfit(f"`{name}` is not a kept field; list it in `keep_fields` too", *place, "field_types", name)
+            raise InvalidKey(f"`{name}` is not a kept field; list it in `keep_fields` too", *place, "field_types", name)
 
 
 def fitted_to_family(name: str, mixture: Mixture, sources: Mapping[str, Source]) -> Mixture:
-    """With its family's columns, unless it names its own. Raises `Misfit` for what cannot hold that family."""
+    """With its family's columns, unless it names its own. Raises `InvalidKey` for what cannot hold that family."""
     try:
         family = _one_family(sources)
         _check_types_agree(mixture, sources, family)
@@ -51,8 +51,8 @@ def fitted_to_family(name: str, mixture: Mixture, sources: Mapping[str, Source])
             if "columns" not in mixture.model_fields_set:
                 return mixture.model_copy(update={"columns": list(FAMILY_COLUMNS[family])})
         _check_columns(mixture, family)
-    except Misfit as misfit:
-        raise Misfit(str(misfit), "mixtures", name, *misfit.place) from None
+    except InvalidKey as misfit:
+        raise InvalidKey(str(misfit), "mixtures", name, *misfit.place) from None
     return mixture
 
 
@@ -60,7 +60,7 @@ def _one_family(sources: Mapping[str, Source]) -> Family:
     (first, family), *others = ((name, source.family) for name, source in sources.items())
     for name, other in others:
         if other != family:
-            raise Misfit(
+            raise InvalidKey(
                 f"{first!r} has {_HOLDS[family]} and {name!r} has {_HOLDS[other]}, but a mixture holds one family of "
                 "rows; make a mixture of each",
                 "sources",
@@ -76,7 +76,7 @@ def _check_types_agree(mixture: Mixture, sources: Mapping[str, Source], family: 
             written = source.field_types.get(field, "text")
             first, its_type = seen.setdefault(field, (name, written))
             if written != its_type and (field in mixture.columns or family != "sequence"):
-                raise Misfit(
+                raise InvalidKey(
                     f"the kept field `{field}` is {its_type} in {first!r} and {written} in {name!r}; give it one type "
                     "in their `field_types`",
                     "sources",
@@ -87,7 +87,9 @@ def _check_exports(mixture: Mixture, family: Family) -> None:
     able = [export for export in formats.EXPORT_FORMATS if family in EXPORT_FAMILIES.get(export, ("sequence",))]
     for export in mixture.exports:
         if export not in able:
-            raise Misfit(f"`{export}` cannot hold {_HOLDS[family]}; choose from: {', '.join(able)}", "exports", export)
+            raise InvalidKey(
+                f"`{export}` cannot hold {_HOLDS[family]}; choose from: {', '.join(able)}", "exports", export
+            )
 
 
 def _check_kept_names(mixture: Mixture, sources: Mapping[str, Source]) -> None:
@@ -95,7 +97,7 @@ def _check_kept_names(mixture: Mixture, sources: Mapping[str, Source]) -> None:
     for export in mixture.exports:
         exported = kept if export == "trl" else kept.intersection(mixture.columns)
         for field in sorted(exported.intersection(_EXPORTS_OWN_COLUMNS.get(export, ()))):
-            raise Misfit(
+            raise InvalidKey(
                 f"`{field}` has a meaning of its own in `{export}`; keep that field under a new name, with "
                 f"`keep_fields: {{original_{field}: {field}}}`",
                 "exports",
@@ -108,7 +110,7 @@ def _check_examples_stay_whole(mixture: Mixture, sources: Mapping[str, Source]) 
         return
     for name, source in sources.items():
         if isinstance(source, TextSource) and source.fim and not source.fim.fits(size):
-            raise Misfit(
+            raise InvalidKey(
                 f"it would cut the middle off an example of {name!r}; give its `fim` a `span` of at most {size}",
                 "overlong",
             )
@@ -116,13 +118,13 @@ def _check_examples_stay_whole(mixture: Mixture, sources: Mapping[str, Source]) 
 
 def _check_layout(mixture: Mixture, family: Family) -> None:
     if mixture.layout != "unpadded":
-        raise Misfit(
+        raise InvalidKey(
             f"`{mixture.layout}` cannot hold {_HOLDS[family]}, which the trainer pads itself; remove `layout`", "layout"
         )
     if family == "prompt" and mixture.weight_by == "trained_tokens":
-        raise Misfit("no token of a prompt is trained; use `tokens` or `documents`", "weight_by")
+        raise InvalidKey("no token of a prompt is trained; use `tokens` or `documents`", "weight_by")
     if family == "prompt" and mixture.overlong == "truncate":
-        raise Misfit("a prompt that is cut would not end where the reply starts; use `drop` or `fail`", "overlong")
+        raise InvalidKey("a prompt that is cut would not end where the reply starts; use `drop` or `fail`", "overlong")
 
 
 def _check_columns(mixture: Mixture, family: Family) -> None:
@@ -130,6 +132,6 @@ def _check_columns(mixture: Mixture, family: Family) -> None:
     listed = ", ".join(f"`{column}`" for column in needed)
     if family != "sequence":
         for column in filter(TOKEN_COLUMNS.__contains__, mixture.columns):
-            raise Misfit(f"rows of {_HOLDS[family]} have no `{column}`, but {listed}", "columns", column)
+            raise InvalidKey(f"rows of {_HOLDS[family]} have no `{column}`, but {listed}", "columns", column)
     if not set(needed) <= set(mixture.columns):
-        raise Misfit(f"rows need {listed}", "columns")
+        raise InvalidKey(f"rows need {listed}", "columns")

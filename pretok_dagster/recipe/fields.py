@@ -34,7 +34,7 @@ class Section(BaseModel):
         for key in filter(fields.__contains__, written):
             # pydantic would take `true` for 1.
             if isinstance(written[key], bool) and _is_number(fields[key].annotation):
-                raise Misfit("expected a number, not true or false", key)
+                raise InvalidKey("expected a number, not true or false", key)
         left_blank = {key for key in fields if key in written and written[key] is None and may_be_blank(fields[key])}
         return {key: value for key, value in written.items() if key not in left_blank}
 
@@ -52,7 +52,7 @@ def _is_number(annotation: Any) -> bool:
     return annotation in (int, float) or any(map(_is_number, get_args(annotation)))
 
 
-class Misfit(ValueError):
+class InvalidKey(ValueError):
     """A fault that a check across keys found, with the path from its section to the key to blame."""
 
     def __init__(self, message: str, *place: str | int) -> None:

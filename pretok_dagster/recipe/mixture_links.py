@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pretok_dagster.core.safe_text import some_of
-from pretok_dagster.recipe.fields import Misfit
+from pretok_dagster.recipe.fields import InvalidKey
 from pretok_dagster.recipe.mixtures import Mixture
 
 Mixtures = Mapping[str, Mixture]
@@ -19,14 +19,14 @@ def links_of(mixture: Mixture) -> list[tuple[str, str]]:
 
 
 def in_building_order(mixtures: Mixtures) -> list[str]:
-    """As written, but each after those that it names. Raises `Misfit` for a circle."""
+    """As written, but each after those that it names. Raises `InvalidKey` for a circle."""
     ordered: dict[str, None] = {}
 
     def visit(name: str, path: list[str]) -> None:
         for key, other in () if name in ordered else links_of(mixtures[name]):
             if other in path:
                 circle = " → ".join([*path[path.index(other) :], other])
-                raise Misfit(f"a mixture cannot be made from itself: {circle}", "mixtures", name, key, other)
+                raise InvalidKey(f"a mixture cannot be made from itself: {circle}", "mixtures", name, key, other)
             visit(other, [*path, other])
         ordered[name] = None
 
@@ -58,12 +58,12 @@ def with_inherited_keys(mixtures: Mixtures, name: str) -> Mixture:
         return _curated_like(mixture, [mixtures[original_of(mixtures, phase)] for phase in mixture.phases])
     if mixture.named_versions or mixture.rows_seen:
         what = "version" if mixture.named_versions else "rows"
-        raise Misfit(f"its documents are those of {original!r}; name the {what} there", "mixtures", name, "after")
+        raise InvalidKey(f"its documents are those of {original!r}; name the {what} there", "mixtures", name, "after")
     own, its = ({original_of(mixtures, phase) for phase in _earlier_phases(mixtures, one)} for one in (name, original))
     if own and own != its:
         phases = some_of(list(map(repr, sorted(its)))) if its else "no other mixture"
         message = f"its documents are those of {original!r}, which comes after {phases}; name the same phases, or none"
-        raise Misfit(message, "mixtures", name, "after")
+        raise InvalidKey(message, "mixtures", name, "after")
     return mixture.model_copy(update={key: getattr(mixtures[original], key) for key in INHERITED})
 
 

@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, Field, PrivateAttr, TypeAdapter, field_val
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.core.schema import TOKEN_COLUMNS
 from pretok_dagster.recipe.fields import (
+    InvalidKey,
     Length,
-    Misfit,
     Section,
     Share,
     Text,
@@ -215,7 +215,7 @@ class Mixture(Section):
     def _as_mapping(cls, written: Any) -> Any:
         if isinstance(written, dict):
             if unweighted := [name for name, weight in written.items() if isinstance(weight, bool | None)]:
-                raise Misfit("it has no weight; give one, or write the sources as a list", unweighted[0])
+                raise InvalidKey("it has no weight; give one, or write the sources as a list", unweighted[0])
             return written
         names = as_list(written)
         if any(isinstance(name, dict | list | None) for name in names):
@@ -229,7 +229,7 @@ class Mixture(Section):
         if not isinstance(written, dict):
             return TypeAdapter(Passes | None).validate_python(written)
         if flags := [name for name, passes in written.items() if isinstance(passes, bool)]:
-            raise Misfit("expected a number, not true or false", flags[0])
+            raise InvalidKey("expected a number, not true or false", flags[0])
         return TypeAdapter(dict[Any, Passes]).validate_python(written) or None
 
     @field_validator("after")
@@ -242,7 +242,7 @@ class Mixture(Section):
     @classmethod
     def _once_each(cls, names: list[Any]) -> list[Any]:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise Misfit(f"{quote(repeated[0])} is listed twice", repeated[0])
+            raise InvalidKey(f"{quote(repeated[0])} is listed twice", repeated[0])
         return names
 
     @model_validator(mode="after")
@@ -250,48 +250,48 @@ class Mixture(Section):
         given = self.model_fields_set
         if self.same_documents_as:
             for key in filter(given.__contains__, SELECTION_KEYS):
-                raise Misfit(f"`same_documents_as` takes this from {quote(self.same_documents_as)}; remove it", key)
+                raise InvalidKey(f"`same_documents_as` takes this from {quote(self.same_documents_as)}; remove it", key)
             return self
         if not self.sources:
-            raise Misfit("`sources` is missing")
+            raise InvalidKey("`sources` is missing")
         if self.has_weights and not any(self.sources.values()):
-            raise Misfit("every weight is 0", "sources")
+            raise InvalidKey("every weight is 0", "sources")
         if self.has_weights and self.temperature:
-            raise Misfit("it derives weights from sizes, so write `sources` as a list", "temperature")
+            raise InvalidKey("it derives weights from sizes, so write `sources` as a list", "temperature")
         if self.temperature and len(self.sources) == 1 and self.members[0].group != EVERY_GROUP:
             advice = "remove it, or list a source's groups, as in `source:*`"
-            raise Misfit(f"it weighs members against each other, and there is only one; {advice}", "temperature")
+            raise InvalidKey(f"it weighs members against each other, and there is only one; {advice}", "temperature")
         if self.when_short == "redistribute" and not self.token_budget:
-            raise Misfit("it shares out a budget; add `token_budget`", "when_short")
+            raise InvalidKey("it shares out a budget; add `token_budget`", "when_short")
         if self.token_budget and "until" in given:
-            raise Misfit("give either `token_budget` or `until`, not both", "until")
+            raise InvalidKey("give either `token_budget` or `until`, not both", "until")
         if self.is_plain_list:
             for key in sorted(given & ({"until"} if self.after else {"until", "max_repeats"})):
-                raise Misfit("a plain list takes every document once; add weights or a `token_budget`", key)
+                raise InvalidKey("a plain list takes every document once; add weights or a `token_budget`", key)
         for member in self.members:
             if member.group is not None and member.whole in self.sources:
-                raise Misfit(f"{member.name!r} is part of {member.whole!r}; list one or the other", "sources")
+                raise InvalidKey(f"{member.name!r} is part of {member.whole!r}; list one or the other", "sources")
         for name in self.max_repeats if isinstance(self.max_repeats, dict) else ():
             wholes, every = {one.whole for one in self.members}, f"{name.partition(':')[0]}:{EVERY_GROUP}"
             if name not in self.sources and name not in wholes and every not in self.sources:
                 message = f"{quote(name)} is not in this mixture. {suggest(name, self.sources)}"
-                raise Misfit(message, "max_repeats", name)
+                raise InvalidKey(message, "max_repeats", name)
         return self
 
     @model_validator(mode="after")
     def _check_dedup(self) -> Self:
         if "similarity" in self.model_fields_set and self.dedup != "near":
-            raise Misfit("it needs `dedup: near`", "similarity")
+            raise InvalidKey("it needs `dedup: near`", "similarity")
         return self
 
     @model_validator(mode="after")
     def _check_rows(self) -> Self:
         if self.sequence_len is None and self.layout != "unpadded":
-            raise Misfit(f"`{self.layout}` needs a `sequence_len`", "layout")
+            raise InvalidKey(f"`{self.layout}` needs a `sequence_len`", "layout")
         if self.layout in ("packed", "concat"):
             for name in self.columns:
                 if name not in TOKEN_COLUMNS:
-                    raise Misfit(
+                    raise InvalidKey(
                         f"`{name}` describes one document, but a {self.layout} row holds several; "
                         "`pretok trace` tells where a row came from",
                         "columns",

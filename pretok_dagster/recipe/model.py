@@ -20,13 +20,13 @@ from pretok_dagster.io.location import Location
 from pretok_dagster.recipe.attributes import CHARS, Attribute, Subset
 from pretok_dagster.recipe.crawls import holds_pages
 from pretok_dagster.recipe.family_rules import check_field_types, fitted_to_family
-from pretok_dagster.recipe.fields import Misfit, Name, Section, Text, as_list, folded, shorthand_for, suggest
+from pretok_dagster.recipe.fields import InvalidKey, Name, Section, Text, as_list, folded, shorthand_for, suggest
 from pretok_dagster.recipe.formats import EXTRACTED_FORMATS
 from pretok_dagster.recipe.mixture_links import in_building_order, links_of, with_inherited_keys
 from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.sources.base import Source
-from pretok_dagster.recipe.sources.pairs import Eval
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
+from pretok_dagster.recipe.sources.prompt_completion import Eval
 from pretok_dagster.recipe.sources.registry import AnySource
 from pretok_dagster.recipe.sources.text import Fim, TextSource
 from pretok_dagster.recipe.subset_rules import check_subsets
@@ -76,7 +76,7 @@ class ExecutorOptions(Section):
     @model_validator(mode="after")
     def _one_place(self) -> Self:
         if self.workers and self.dask:
-            raise Misfit("give either `workers` or `dask`, not both")
+            raise InvalidKey("give either `workers` or `dask`, not both")
         return self
 
 
@@ -257,12 +257,12 @@ class Recipe(Section):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         if not self.sources and not self.evals:
-            raise Misfit("there is nothing to build; add `sources` or `evals`")
+            raise InvalidKey("there is nothing to build; add `sources` or `evals`")
         taken = {"tokenizer": "the tokenizer"}
         for section in ("sources", "subsets", "evals", "mixtures"):
             for name in getattr(self, section):
                 if folded(name) in taken:
-                    raise Misfit(
+                    raise InvalidKey(
                         f"the name {name!r} is taken by {taken[folded(name)]}; names must be unique", section, name
                     )
                 taken[folded(name)] = f"{section}.{name}"
@@ -289,7 +289,7 @@ class Recipe(Section):
                 if member.group is not None and not any(whole.group_by for whole in wholes):
                     section = "subset" if member.whole in self.subsets else "source"
                     message = f"{member.name!r} names a group, but {section} {member.whole!r} has no `group_by`"
-                    raise Misfit(message, "mixtures", name, "sources", member.name)
+                    raise InvalidKey(message, "mixtures", name, "sources", member.name)
             self.mixtures[name] = fitted_to_family(name, mixture, self.sources_of(mixture))
             self._check_columns(name)
         return self
@@ -305,20 +305,20 @@ class Recipe(Section):
         available = dict.fromkeys([*FAMILY_COLUMNS.get(self.family(name), TOKEN_COLUMNS), *DOCUMENT_COLUMNS, *kept])
         for missing in (column for column in self.mixtures[name].columns if column not in available):
             message = f"{quote(missing)} is not a column, nor in a source's `keep_fields`."
-            raise Misfit(f"{message} {suggest(missing, available)}", "mixtures", name, "columns", missing)
+            raise InvalidKey(f"{message} {suggest(missing, available)}", "mixtures", name, "columns", missing)
 
     @model_validator(mode="after")
     def _check_credentials(self) -> Self:
         for key in self.storage_options:
             if "${" in key:
-                raise Misfit("variables are filled in only in values; write the origin out", "storage_options", key)
+                raise InvalidKey("variables are filled in only in values; write the origin out", "storage_options", key)
             if "://" not in key and "." in key:
-                raise Misfit(f"an origin starts with its protocol; write `https://{key}`", "storage_options", key)
+                raise InvalidKey(f"an origin starts with its protocol; write `https://{key}`", "storage_options", key)
             if "://" in key and (public_url(key) != key or key.rstrip("/").count("/") != 2):
-                raise Misfit(f"options are for a whole origin; write `{origin_of(key)}`", "storage_options", key)
+                raise InvalidKey(f"options are for a whole origin; write `{origin_of(key)}`", "storage_options", key)
         if unowned := unowned_credential(self.storage_options, self._paths()):
             protocol, key, origins = unowned
-            raise Misfit(
+            raise InvalidKey(
                 f"it may hold a credential, and would go to each of {some_of(origins)}. Say whose it is: move it from "
                 f"`{protocol}:` to a key such as `{origins[0]}:`, also under `storage_options`",
                 *("storage_options", protocol, key),
@@ -340,4 +340,4 @@ class Recipe(Section):
             others = [other for other in ("sources", "subsets", "evals", "mixtures") if wanted in getattr(self, other)]
             known = [*known, *self.subsets] if section == "sources" else known
             hint = f"That name is under `{others[0]}`." if others else suggest(wanted, known)
-            raise Misfit(f"there is no {section.removesuffix('s')} {quote(wanted)}. {hint}", *place)
+            raise InvalidKey(f"there is no {section.removesuffix('s')} {quote(wanted)}. {hint}", *place)

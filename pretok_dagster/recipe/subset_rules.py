@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pretok_dagster.core.output_names import attribute_name, side_name
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.recipe.fields import Misfit, folded, suggest
+from pretok_dagster.recipe.fields import InvalidKey, folded, suggest
 
 if TYPE_CHECKING:
     from pretok_dagster.recipe.model import Recipe
@@ -18,10 +18,10 @@ def check_subsets(recipe: Recipe) -> None:
         while (parent := recipe.subsets[path[-1]].source) not in recipe.sources:
             if parent in path:
                 circle = " → ".join([*path, parent])
-                raise Misfit(f"a subset cannot be made from itself: {circle}", "subsets", name, "source")
+                raise InvalidKey(f"a subset cannot be made from itself: {circle}", "subsets", name, "source")
             if parent not in recipe.subsets:
                 hint = suggest(parent, [*recipe.sources, *recipe.subsets])
-                raise Misfit(f"there is no source or subset {quote(parent)}. {hint}", "subsets", path[-1], "source")
+                raise InvalidKey(f"there is no source or subset {quote(parent)}. {hint}", "subsets", path[-1], "source")
             path.append(parent)
     _check_names(recipe)
 
@@ -36,9 +36,11 @@ def _check_names(recipe: Recipe) -> None:
         for name, attribute in recipe.attributes_of(source).items():
             if recipe.sources[source].holds_ids and (attribute.is_built_in or attribute.fasttext):
                 reader = attribute.function or "fasttext"
-                raise Misfit(f"`{reader}` reads text, and {source!r} has token ids", "sources", source)
+                raise InvalidKey(f"`{reader}` reads text, and {source!r} has token ids", "sources", source)
             described = f"{quote(name)} of {source!r}"
             claims = [(assets, attribute_name(source, name).replace(".", "_"))]
             for taken, output in [*claims, (listings, side_name(source, name))] if attribute.files else claims:
                 if (other := taken.setdefault(folded(output), described)) != described:
-                    raise Misfit(f"{described} and {other} would share an asset's name; rename one", "sources", source)
+                    raise InvalidKey(
+                        f"{described} and {other} would share an asset's name; rename one", "sources", source
+                    )

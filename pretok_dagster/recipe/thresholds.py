@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.recipe.fields import Misfit, Section, Share, Text, suggest
+from pretok_dagster.recipe.fields import InvalidKey, Section, Share, Text, suggest
 
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Ratio = Annotated[float, Field(ge=0)]
@@ -100,14 +100,14 @@ THRESHOLDS: dict[str, type[Section]] = {"gopher": GopherThresholds, "c4": C4Thre
 
 
 def check_thresholds(function: str, args: dict[str, Any]) -> None:
-    """Raises `Misfit` for the first of a built-in attribute's `args` that is wrong."""
+    """Raises `InvalidKey` for the first of a built-in attribute's `args` that is wrong."""
     section = THRESHOLDS.get(function, Section)
     for name, value in args.items():
         if name not in section.model_fields:
             advice = suggest(name, section.model_fields) if section.model_fields else "It takes no `args`."
-            raise Misfit(f"`{function}` has no threshold {quote(name)}. {advice}", "args", name)
+            raise InvalidKey(f"`{function}` has no threshold {quote(name)}. {advice}", "args", name)
         try:
             section.model_validate({name: value})
         except ValidationError as error:
             said = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", f"`{name}` must")
-            raise Misfit(said, "args", name) from None
+            raise InvalidKey(said, "args", name) from None

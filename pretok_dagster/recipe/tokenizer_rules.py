@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pretok_dagster.core.output_names import STAGES
 from pretok_dagster.core.safe_text import public_url, quote, some_of
-from pretok_dagster.recipe.fields import Misfit, folded, suggest
+from pretok_dagster.recipe.fields import InvalidKey, folded, suggest
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def check_tokenizers(recipe: Recipe) -> None:
                 if recipe.tokenizers:
                     advice = suggest(options.tokenizer, recipe.tokenizers)
                 wanted = quote(public_url(options.tokenizer))
-                raise Misfit(f"there is no {wanted} under `tokenizers`. {advice}", section, name, "tokenizer")
+                raise InvalidKey(f"there is no {wanted} under `tokenizers`. {advice}", section, name, "tokenizer")
     _check_names(recipe)
     _check_token_files(recipe)
 
@@ -31,7 +31,7 @@ def _check_names(recipe: Recipe) -> None:
     taken = dict.fromkeys(STAGES, "pretok itself")
     for name in recipe.tokenizers:
         if folded(name) in taken:
-            raise Misfit(f"the name {name!r} is taken by {taken[folded(name)]}; choose another", "tokenizers", name)
+            raise InvalidKey(f"the name {name!r} is taken by {taken[folded(name)]}; choose another", "tokenizers", name)
         taken[folded(name)] = f"tokenizers.{name}"
     assets = {folded(source): repr(source) for source in recipe.sources}
     for source in recipe.sources:
@@ -39,7 +39,7 @@ def _check_names(recipe: Recipe) -> None:
             asset, described = folded(f"{source}_{name}"), f"{source!r} under {name!r}"
             if asset in assets:
                 message = f"{described} and {assets[asset]} would both be the asset `{asset}_tokens`; rename one"
-                raise Misfit(message, "tokenizers", name)
+                raise InvalidKey(message, "tokenizers", name)
             assets[asset] = described
 
 
@@ -49,7 +49,7 @@ def _check_token_files(recipe: Recipe) -> None:
         if isinstance(source, TokenSource) and not source.tokenized_with and len(recipe.tokenizers_of(name)) > 1:
             files = [public_url(entry) for entries in (source.files or {}).values() for entry in entries]
             users = [repr(mixture) for mixture, options in recipe.mixtures.items() if name in options.source_names]
-            raise Misfit(
+            raise InvalidKey(
                 f"its documents{f' in {some_of(files)}' if files else ''} are token ids, which fit one vocabulary, but "
                 f"{some_of(users)} have different tokenizers. Use the text in their place. If the vocabularies are "
                 "the same, name the one that made the ids with `tokenized_with`",

@@ -35,7 +35,7 @@ class Parsed(NamedTuple):
     fields: Fields
 
 
-class Drop(NamedTuple):
+class DroppedRecord(NamedTuple):
     line: int
     reason: str
     detail: str
@@ -46,7 +46,7 @@ class ParsedBlock:
     """`ledger` counts records and bytes. `missing_fields` says of each optional field that no record had why not."""
 
     accepted: list[Parsed] = field(default_factory=list)
-    drops: list[Drop] = field(default_factory=list)
+    drops: list[DroppedRecord] = field(default_factory=list)
     ledger: Ledger = field(default_factory=Ledger)
     missing_fields: dict[str, str] = field(default_factory=dict)
 
@@ -55,7 +55,7 @@ class ParsedBlock:
         return [parsed.item for parsed in self.accepted]
 
     def note_drop(self, line: int, size: int, dropped: Dropped) -> None:
-        self.drops.append(Drop(line, dropped.reason, dropped.detail))
+        self.drops.append(DroppedRecord(line, dropped.reason, dropped.detail))
         self.ledger.records.dropped[dropped.reason] += 1
         self.ledger.bytes.dropped[dropped.reason] += size
 

@@ -16,6 +16,11 @@ from pretok_dagster.attributes.classifier import Classifier
 from pretok_dagster.attributes.fields import FIELD_FOUND, Field
 from pretok_dagster.attributes.functions import Function
 from pretok_dagster.attributes.side_files import FileToJoin, join
+from pretok_dagster.building.annotating import Cache, File, annotate, files_of
+from pretok_dagster.building.inventory import inventory, open_raw, reopen
+from pretok_dagster.building.reader_revisions import reader_revisions
+from pretok_dagster.building.transforming import last_inputs, project_of
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import BadRow, DataError, StoreError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
@@ -31,12 +36,7 @@ from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.stripes import read_options
 from pretok_dagster.records.user_code.program import Program
-from pretok_dagster.steps.annotating import Cache, File, annotate, files_of
-from pretok_dagster.steps.inventory import inventory, open_raw, reopen
-from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.step import Inputs, Step
-from pretok_dagster.steps.transforming import last_inputs, project_of
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.attributes import ATTRIBUTES, attributes_folder
 from pretok_dagster.store.input_list import InputList
 from pretok_dagster.store.manifest import Basis, Built, Manifest
@@ -96,7 +96,7 @@ class AttributeStep(Step):
     def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
         """The values come before the key, which holds what only running a function can tell."""
         if files := self.to_read(workspace, inputs):
-            with self.blamed(), workspace.turn():
+            with self.named_in_errors(), workspace.turn():
                 annotate(workspace, self.subject, self.caches(workspace, self.subject), files)
                 if self._side:
                     self._require_field(workspace, self._keys(workspace), self._files(workspace, inputs))
@@ -105,7 +105,7 @@ class AttributeStep(Step):
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         cache, files = self._cache(workspace), self._files(workspace, inputs)
-        with self.blamed():
+        with self.named_in_errors():
             self._require_field(workspace, cache, files)
         stored, warnings = cache.stored(files), []
         ledger = Ledger.sum(found.summary.ledger for found in stored.values())
@@ -133,7 +133,7 @@ class AttributeStep(Step):
             with suppress(StoreError):
                 if current := workspace.versions(self.name).current():
                     in_use = {use.key for use in records_of(current)}
-            with self.blamed():
+            with self.named_in_errors():
                 return Cache.of(workspace, self.subject, self._annotator(workspace), in_use)
 
         return workspace.once(f"cache of {self.name}", made)

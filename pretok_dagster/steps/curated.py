@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 from pretok_dagster.attributes.likeness import minhash
 from pretok_dagster.attributes.overlap import finding
+from pretok_dagster.building import checks
+from pretok_dagster.building.annotating import Cache
+from pretok_dagster.building.marks import blocking_of
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError, StoreError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.ledger import Ledger
@@ -21,19 +25,15 @@ from pretok_dagster.curation.near_blocked import NearBlocked
 from pretok_dagster.curation.near_phases import near_copies_in
 from pretok_dagster.curation.phases import look_back
 from pretok_dagster.curation.selected import kinds_of
-from pretok_dagster.curation.tallies import TALLIES, Tallies
+from pretok_dagster.curation.use_counts import TALLIES, UseCounts
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.mixtures import Mixture
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.identities import PROMPTS_UNMARKED
-from pretok_dagster.steps import checks
-from pretok_dagster.steps.annotating import Cache
-from pretok_dagster.steps.marks import blocking_of
 from pretok_dagster.steps.phases import PhaseStep, branch_from, phases_behind, require_same_documents, selected_by
 from pretok_dagster.steps.rereading import curation_caches, read_for_curation, sign_phase, unmatchable_items
 from pretok_dagster.steps.step import Inputs
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Basis, Built, Manifest
 from pretok_dagster.store.members import Members
@@ -100,7 +100,7 @@ class CuratedStep(PhaseStep):
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         tokenizer = shared_tokenizer(workspace.store, self.options, inputs).tokenizer
-        with self.blamed(), opened_sources(workspace, self.options, inputs) as (catalog, exchange):
+        with self.named_in_errors(), opened_sources(workspace, self.options, inputs) as (catalog, exchange):
             drops, tallies, ledger, details, warnings = curate(
                 workspace, self.options, inputs, catalog, exchange, folder
             )
@@ -114,7 +114,7 @@ class CuratedStep(PhaseStep):
             files=[*drops.files, *tallies.files],
         )
 
-    def findings(self, store: Folder, inputs: Inputs) -> tuple[DropLists, Tallies]:
+    def findings(self, store: Folder, inputs: Inputs) -> tuple[DropLists, UseCounts]:
         """They number documents, so with any other version of a source they would drop the wrong ones."""
         curated, options = inputs[self.name], self.options
         made_from = [*tokenized_sources(options), *options.subset_names, *options.phases]
@@ -129,7 +129,7 @@ class CuratedStep(PhaseStep):
 
 class Curated(NamedTuple):
     drops: DropLists
-    tallies: Tallies
+    tallies: UseCounts
     ledger: Ledger
     details: CuratedDetails
     warnings: list[str]
@@ -142,9 +142,9 @@ def opened_sources(workspace: Workspace, mixture: Mixture, inputs: Inputs) -> It
         yield Catalog.of(workspace.store, exchange.scratch, sources, workspace.sizes.part_tokens), exchange
 
 
-def findings_of(store: Folder, curated: Manifest) -> tuple[DropLists, Tallies]:
+def findings_of(store: Folder, curated: Manifest) -> tuple[DropLists, UseCounts]:
     folder, levels = folder_of(store, curated), curated.of_kind(CuratedManifest).details.levels
-    return DropLists(folder, curated.files_in(DROP_LISTS)), Tallies(folder, curated.files_in(TALLIES), levels)
+    return DropLists(folder, curated.files_in(DROP_LISTS)), UseCounts(folder, curated.files_in(TALLIES), levels)
 
 
 def tokenized_sources(mixture: Mixture) -> list[str]:
@@ -180,7 +180,7 @@ def curate(
     near = NearFinder(folders.signatures, mixture.similarity) if mixture.dedup == "near" else None
     used = [folders.signatures, *folders.overlaps.values()]
 
-    sides, tallies, branches = None, Tallies(folder), []
+    sides, tallies, branches = None, UseCounts(folder), []
     if earlier := phases_behind(workspace.store, mixture, inputs):
         phases = [selected_by(workspace, manifest, exchange, rows) for manifest, rows in earlier]
         both = list(zip(earlier, phases, strict=True))

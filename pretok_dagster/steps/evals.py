@@ -2,6 +2,9 @@
 
 import pyarrow as pa
 
+from pretok_dagster.building import checks
+from pretok_dagster.building.inventory import reopen
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.reasons import DOCUMENTS_TRUNCATED, TRUNCATED
@@ -9,19 +12,16 @@ from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.core.schema import EVAL_ITEMS, describe, row_schema
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
-from pretok_dagster.mixing.gather import Gatherer
-from pretok_dagster.mixing.layout import Layout, lay_out
-from pretok_dagster.mixing.order import order_as_read
-from pretok_dagster.mixing.parquet_writer import write_rows
-from pretok_dagster.mixing.row_columns import RowFormat
-from pretok_dagster.recipe.sources.pairs import Eval
+from pretok_dagster.mixing.rows.gather import Gatherer
+from pretok_dagster.mixing.rows.layout import Layout, lay_out
+from pretok_dagster.mixing.rows.parquet_writer import write_rows
+from pretok_dagster.mixing.rows.row_columns import RowFormat
+from pretok_dagster.mixing.shuffling.order import order_as_read
+from pretok_dagster.recipe.sources.prompt_completion import Eval
 from pretok_dagster.records.chats.conversation import strings_in
 from pretok_dagster.records.items import ItemReader
-from pretok_dagster.steps import checks
-from pretok_dagster.steps.inventory import reopen
 from pretok_dagster.steps.source import SourceStep
 from pretok_dagster.steps.step import Inputs
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built
 from pretok_dagster.store.output_manifests import EvalDetails, SourceDetails, entries_of
@@ -48,7 +48,7 @@ class EvalStep(SourceStep):
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         tokenizer, size = StoredTokenizer.of(workspace.store, inputs[TOKENIZER]).tokenizer, self.options.sequence_len
-        with self.blamed():
+        with self.named_in_errors():
             row_format = RowFormat(self._schema, size, tokenizer.require_pad_id())
         source = super().build(workspace, inputs, folder)
         assert isinstance(source.details, SourceDetails)

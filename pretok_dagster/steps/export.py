@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from pretok_dagster.building import checks
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.exporting.job import Job
 from pretok_dagster.exporting.registry import EXPORTS, REVISIONS
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.formats import ExportFormat
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps import checks
 from pretok_dagster.steps.step import Inputs, Step
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Built
 from pretok_dagster.store.output_manifests import ExportDetails, MixtureManifest
 from pretok_dagster.store.versions import TOKENIZER, export_name, input_of
@@ -41,7 +41,7 @@ class ExportStep(Step):
             buckets_per_file=sizes.parts_per_export_file,
             field_types=self.recipe.field_types(self.subject),
         )
-        with self.blamed():
+        with self.named_in_errors():
             built = EXPORTS[self.format](job)
         update = {
             "tokenizer": tokenizer.identity,

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pretok_dagster.building import checks
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core import histogram
 from pretok_dagster.core.families import family_of
 from pretok_dagster.core.ledger import Ledger
@@ -16,26 +18,25 @@ from pretok_dagster.core.safe_text import printable
 from pretok_dagster.core.schema import TRAIN, describe, row_schema
 from pretok_dagster.core.tokenizer import Tokenizer
 from pretok_dagster.curation.drop_lists import DropLists
-from pretok_dagster.curation.tallies import Tallies
+from pretok_dagster.curation.use_counts import UseCounts
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
-from pretok_dagster.mixing import requirements
-from pretok_dagster.mixing.candidates import AMOUNTS, Census, find_candidates
 from pretok_dagster.mixing.choice import Choice
-from pretok_dagster.mixing.gather import Gatherer
-from pretok_dagster.mixing.groups import find_groups
-from pretok_dagster.mixing.layout import Layout, lay_out, remainder_of
-from pretok_dagster.mixing.left_out import list_left_out
-from pretok_dagster.mixing.order import Order
-from pretok_dagster.mixing.parquet_writer import warm_up, write_rows
-from pretok_dagster.mixing.plan import PlanStretch
-from pretok_dagster.mixing.row_columns import RowFormat
-from pretok_dagster.mixing.selection import select
-from pretok_dagster.mixing.shares import member_shares
-from pretok_dagster.mixing.shuffle import shuffle
+from pretok_dagster.mixing.rows.gather import Gatherer
+from pretok_dagster.mixing.rows.layout import Layout, lay_out, remainder_of
+from pretok_dagster.mixing.rows.left_out import list_left_out
+from pretok_dagster.mixing.rows.parquet_writer import warm_up, write_rows
+from pretok_dagster.mixing.rows.plan import PlanStretch
+from pretok_dagster.mixing.rows.row_columns import RowFormat
+from pretok_dagster.mixing.selecting import requirements
+from pretok_dagster.mixing.selecting.candidates import AMOUNTS, CandidateCounts, find_candidates
+from pretok_dagster.mixing.selecting.groups import find_groups
+from pretok_dagster.mixing.selecting.selection import select
+from pretok_dagster.mixing.selecting.shares import member_shares
+from pretok_dagster.mixing.shuffling.order import Order
+from pretok_dagster.mixing.shuffling.shuffle import shuffle
 from pretok_dagster.recipe.mixtures import EVERY_GROUP
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps import checks
 from pretok_dagster.steps.curated import (
     CuratedStep,
     curate,
@@ -46,7 +47,6 @@ from pretok_dagster.steps.curated import (
 )
 from pretok_dagster.steps.phases import PhaseStep, record_versions, require_same_documents
 from pretok_dagster.steps.step import Inputs
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built, Check, Manifest
 from pretok_dagster.store.output_manifests import CuratedManifest, Histograms, MixtureDetails
@@ -88,10 +88,10 @@ class MixtureStep(PhaseStep):
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         options = self.options
-        drops, earlier = DropLists(folder, []), Tallies(folder)
+        drops, earlier = DropLists(folder, []), UseCounts(folder)
         if self._curated:
             drops, earlier = self._curated.findings(workspace.store, inputs)
-        with self.blamed(), opened_sources(workspace, options, inputs) as (catalog, exchange):
+        with self.named_in_errors(), opened_sources(workspace, options, inputs) as (catalog, exchange):
             tokenizer = shared_tokenizer(workspace.store, options, inputs).tokenizer
             if options.layout == "padded":
                 tokenizer.require_pad_id()  # Before the work, not after it.
@@ -121,24 +121,24 @@ class MixtureStep(PhaseStep):
         catalog: Catalog,
         exchange: Exchange,
         drops: DropLists,
-        earlier: Tallies,
+        earlier: UseCounts,
         folder: Folder,
     ) -> Choice:
         options, is_trial = self.options, workspace.limit is not None
-        candidates, census = find_candidates(
+        candidates, on_offer = find_candidates(
             catalog, exchange, options, members_of(workspace.store, options, inputs), drops, earlier
         )
         if not is_trial:
-            requirements.require_groups(options, census)
-        requirements.require_none_overlong(options, census)
-        if not (dropped_share := self._dropped_share(census, catalog)).passed:
-            self.require([dropped_share, *_checks_so_far(census, inputs[options.source_names[0]])])
-        selection = select(exchange, candidates, census.usable, earlier.levels, options, is_trial)
+            requirements.require_groups(options, on_offer)
+        requirements.require_none_overlong(options, on_offer)
+        if not (dropped_share := self._dropped_share(on_offer, catalog)).passed:
+            self.require([dropped_share, *_checks_so_far(on_offer, inputs[options.source_names[0]])])
+        selection = select(exchange, candidates, on_offer.usable, earlier.levels, options, is_trial)
         orders = shuffle(catalog, exchange, selection, options, folder)
-        return Choice(drops, earlier, earlier.levels, census, selection, orders)
+        return Choice(drops, earlier, earlier.levels, on_offer, selection, orders)
 
-    def _dropped_share(self, census: Census, catalog: Catalog) -> Check:
-        return requirements.dropped_share(self.options, census, catalog.splits, self.recipe.fims)
+    def _dropped_share(self, on_offer: CandidateCounts, catalog: Catalog) -> Check:
+        return requirements.dropped_share(self.options, on_offer, catalog.splits, self.recipe.fims)
 
     def _write(
         self,
@@ -151,13 +151,13 @@ class MixtureStep(PhaseStep):
         folder: Folder,
     ) -> Built:
         options, sizes, members = self.options, workspace.sizes, members_of(workspace.store, self.options, inputs)
-        drops, earlier, _, census, selection, orders = choice
+        drops, earlier, _, on_offer, selection, orders = choice
         layout = Layout(options.layout, options.piece_size, options.seed if options.shuffle else None)
         pad_id = tokenizer.require_pad_id() if layout.pad_to else 0
         row_format = RowFormat(
             self._schema, layout.pad_to, pad_id, sealed=options.layout == "packed", family=self._family
         )
-        selection.count_in(ledger := Ledger.sum([census.ledger]))
+        selection.count_in(ledger := Ledger.sum([on_offer.ledger]))
         plans = _plans(catalog, exchange, orders, layout, ledger)
         requirements.require_rows(
             orders, plans, ledger, any(TRAIN in inputs[name].splits for name in options.source_names)
@@ -171,7 +171,7 @@ class MixtureStep(PhaseStep):
         ledger.documents.out, ledger.tokens.out = total.documents, total.tokens
         if layout.pad_to:
             ledger.notes["padding_tokens"] = layout.pad_to * total.rows - total.tokens
-        edges, counts = histogram.trimmed(dict(zip(options.sources, census.lengths, strict=True)))
+        edges, counts = histogram.trimmed(dict(zip(options.sources, on_offer.lengths, strict=True)))
         return Built(
             tokenizer=tokenizer.identity,
             columns=self.columns(),
@@ -180,10 +180,10 @@ class MixtureStep(PhaseStep):
             checks=[
                 checks.ledger_balances(ledger),
                 checks.ids_in_vocabulary(written.highest_id, tokenizer),
-                self._dropped_share(census, catalog),
+                self._dropped_share(on_offer, catalog),
                 checks.something_trained(total.trained_tokens, blocking=True, family=self._family),
             ],
-            warnings=list(map(printable, requirements.warnings(options, census, in_train[:, 0], orders, plans))),
+            warnings=list(map(printable, requirements.warnings(options, on_offer, in_train[:, 0], orders, plans))),
             details=MixtureDetails(
                 layout=options.layout,
                 sequence_len=options.sequence_len,
@@ -199,10 +199,10 @@ class MixtureStep(PhaseStep):
         )
 
 
-def _checks_so_far(census: Census, source: Manifest) -> list[Check]:
+def _checks_so_far(on_offer: CandidateCounts, source: Manifest) -> list[Check]:
     """On the documents that are left, since Dagster shows a check that has no result as failed."""
-    ledger = Ledger.sum([census.ledger])
-    ledger.documents.out, ledger.tokens.out, trained = census.left.tolist()
+    ledger = Ledger.sum([on_offer.ledger])
+    ledger.documents.out, ledger.tokens.out, trained = on_offer.left.tolist()
     ids = next(check for check in source.checks if check.name == "ids_in_vocabulary")
     return [
         checks.ledger_balances(ledger),

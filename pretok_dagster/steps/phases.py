@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import TypeAdapter
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.schema import TRAIN
 from pretok_dagster.curation.first_rows import FirstRows
@@ -18,7 +19,6 @@ from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.mixtures import LATEST, Mixture, Phases
 from pretok_dagster.steps.step import Inputs, Step
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest, Split
 from pretok_dagster.store.output_manifests import Branch, MixtureManifest
 from pretok_dagster.store.versions import KEY_DIGITS, input_of, last_listed
@@ -42,8 +42,8 @@ class PhaseStep(Step):
     def ensure(self, workspace: Workspace, inputs: Inputs) -> Manifest:
         return super().ensure(workspace, self._as_named(workspace, inputs))
 
-    def foresee(self, workspace: Workspace, inputs: Inputs) -> Manifest:
-        return super().foresee(workspace, self._as_named(workspace, inputs))
+    def planned(self, workspace: Workspace, inputs: Inputs) -> Manifest:
+        return super().planned(workspace, self._as_named(workspace, inputs))
 
     def _as_named(self, workspace: Workspace, inputs: Inputs) -> Inputs:
         """A trial has versions of its own, and follows them."""

@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from pretok_dagster.building.inventory import inventory
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.safe_text import printable, some_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.formats import EXTRACTED_FORMATS
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps.inventory import inventory
 from pretok_dagster.steps.step import Inputs, Step
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.bundle_lists import unbundled, write_bundle_lists
 from pretok_dagster.store.manifest import Built, Identity, Manifest
 from pretok_dagster.store.output_manifests import RawDetails, entries_of

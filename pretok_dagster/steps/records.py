@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from pretok_dagster.building import checks
+from pretok_dagster.building.inventory import open_raw, transformer
+from pretok_dagster.building.marks import blocked_key
+from pretok_dagster.building.reader_revisions import reader_revisions
+from pretok_dagster.building.transforming import transform_of
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.reasons import BAD_ROW
@@ -12,13 +18,7 @@ from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.faults import Unreachable
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.user_code.program import Program
-from pretok_dagster.steps import checks
-from pretok_dagster.steps.inventory import open_raw, transformer
-from pretok_dagster.steps.marks import blocked_key
-from pretok_dagster.steps.outdated import reader_revisions
 from pretok_dagster.steps.step import Inputs, Step
-from pretok_dagster.steps.transforming import transform_of
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Basis, Built, Check, Manifest
 from pretok_dagster.store.output_manifests import RecordsDetails, entries_of, records_of
 from pretok_dagster.store.raw import Entry, raw_name

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from pretok_dagster.attributes.likeness.signatures import Signer
 from pretok_dagster.attributes.overlap.scanning import EvalItems, Scanner
+from pretok_dagster.building.annotating import Cache, File, annotate
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.safe_text import counted, printable, some_of
-from pretok_dagster.steps.annotating import Cache, File, annotate
 from pretok_dagster.steps.evals import ITEMS_FILE
 from pretok_dagster.steps.source import SourceStep
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.attributes import ATTRIBUTES, records_key_of
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import CuratedManifest, MixtureManifest, entries_of, shards_of

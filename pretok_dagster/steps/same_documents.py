@@ -2,22 +2,22 @@
 
 from collections import defaultdict
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.reasons import DOCUMENTS_CUT
 from pretok_dagster.curation.drop_lists import DropLists
-from pretok_dagster.curation.tallies import Tallies
+from pretok_dagster.curation.use_counts import UseCounts
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.mixing.choice import Choice
-from pretok_dagster.mixing.counterparts import Original
-from pretok_dagster.mixing.same_documents import choose_the_same
+from pretok_dagster.mixing.selecting.counterparts import Original
+from pretok_dagster.mixing.selecting.same_documents import choose_the_same
 from pretok_dagster.recipe.mixture_links import original_of
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.curated import findings_of, members_of
 from pretok_dagster.steps.mixture import MixtureStep
 from pretok_dagster.steps.phases import selected_by
 from pretok_dagster.steps.step import Inputs
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Built
 from pretok_dagster.store.output_manifests import MixtureDetails, MixtureManifest
@@ -59,7 +59,7 @@ class SameDocumentsStep(MixtureStep):
         catalog: Catalog,
         exchange: Exchange,
         drops: DropLists,
-        earlier: Tallies,
+        earlier: UseCounts,
         folder: Folder,
     ) -> Choice:
         store, manifest = workspace.store, inputs[self._original]

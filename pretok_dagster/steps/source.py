@@ -7,6 +7,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, ClassVar
 
+from pretok_dagster.building import checks
+from pretok_dagster.building.marks import blocked_key, blocking_of
+from pretok_dagster.building.sharding import Sharder
+from pretok_dagster.building.transforming import transform_of
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import under_tokenizer
@@ -20,15 +25,10 @@ from pretok_dagster.recipe.sources.pretokenized import TokenSource
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.kinds.parser import parser_for
 from pretok_dagster.records.transforms.stored import removal_warnings
-from pretok_dagster.steps import checks
-from pretok_dagster.steps.marks import blocked_key, blocking_of
 from pretok_dagster.steps.records import ensure_records
-from pretok_dagster.steps.sharding import Sharder
 from pretok_dagster.steps.step import Inputs, Step
 from pretok_dagster.steps.token_ids import check_ids
 from pretok_dagster.steps.tokenized_with import check_tokenized_with
-from pretok_dagster.steps.transforming import transform_of
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Basis, Built, Check, Manifest, Split, StepKind
 from pretok_dagster.store.output_manifests import SourceDetails, entries_of, shards_of
 from pretok_dagster.store.places import Places
@@ -102,7 +102,7 @@ class SourceStep(Step):
         sharder = Sharder(workspace, self.subject, inputs[TOKENIZER])
         tokenizer = sharder.tokenizer.tokenizer
         if isinstance(self.options, TokenSource):
-            with self.blamed():
+            with self.named_in_errors():
                 check_tokenized_with(workspace, self.options, sharder.tokenizer, self.tokenizer)
         entries = entries_of(inputs[raw_name(self.subject)])
         sharded = sharder.ensure(entries)
@@ -121,7 +121,7 @@ class SourceStep(Step):
 
         uses = [ShardUse.of(entry, shard) for entry, shard in shards.items()]
         if self._judges_ids:
-            with self.blamed():
+            with self.named_in_errors():
                 warnings += check_ids(workspace.store, uses, sharder.tokenizer)
         splits: dict[str, Split] = {}
         for use in uses:

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError, PretokError, RecipeError, StoreError
 from pretok_dagster.core.output_names import plain_name
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.records.user_code.program import Program
 from pretok_dagster.steps.card import CARD, card
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import MANIFEST, Basis, Built, Check, Identity, Manifest, StepKind, size_faults
 from pretok_dagster.store.output_manifests import MANIFESTS, load_manifest, shards_of
 from pretok_dagster.store.shard_listing import unsynced_faults
@@ -22,7 +22,7 @@ from pretok_dagster.store.shards import sync_shards
 from pretok_dagster.store.versions import TOKENIZER, folder_of
 
 if TYPE_CHECKING:
-    from pretok_dagster.steps.annotating import Cache
+    from pretok_dagster.building.annotating import Cache
 
 Inputs = Mapping[str, Manifest]
 """The manifests of what a step needs, by name. `basis` and `build` also find each under its plain name."""
@@ -122,7 +122,7 @@ class Step(ABC):
         candidates = workspace.versions(self.name).with_key(key)
         return next((manifest for manifest in candidates if not self.missing_files(workspace, manifest)), None)
 
-    def foresee(self, workspace: Workspace, inputs: Inputs) -> Manifest:
+    def planned(self, workspace: Workspace, inputs: Inputs) -> Manifest:
         """Enough of the manifest that a build would give for later steps to be planned. Writes nothing."""
         return self._manifest(self._identity(workspace, inputs), Built())
 
@@ -203,7 +203,7 @@ class Step(ABC):
             raise CheckFailed("\n".join(f"{self}: {message}" for message in failed), checks)
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def named_in_errors(self) -> Iterator[None]:
         """Puts this step's name before an error that could not know it."""
         try:
             yield

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.ledger import Ledger
 from pretok_dagster.core.output_names import attribute_name
 from pretok_dagster.core.reasons import SUBSET
@@ -16,7 +17,6 @@ from pretok_dagster.curation.subsets import Chunk, Rule, find_bounds
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.step import Inputs, Step
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.attributes import attributes_folder, require_same_records, verdicts_folder
 from pretok_dagster.store.manifest import Built
 from pretok_dagster.store.output_manifests import SubsetDetails, records_of
@@ -41,7 +41,7 @@ class SubsetStep(Step):
 
     def build(self, workspace: Workspace, inputs: Inputs, folder: Folder) -> Built:
         executor, chunks = workspace.executor, list(self._chunks(workspace, inputs))
-        with self.blamed():
+        with self.named_in_errors():
             rule = Rule(self.name, self.options, find_bounds(executor, self.options, chunks))
             tasks = ((rule, chunk, folder) for chunk in chunks)
             written = executor.map(f"Choosing {self.name}", _write, tasks, [chunk.size for chunk in chunks], "")

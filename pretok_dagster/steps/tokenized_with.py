@@ -1,10 +1,10 @@
 """Whether a token file's ids mean what the recipe's tokenizer takes them to mean."""
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import RecipeError
 from pretok_dagster.core.safe_text import quote
 from pretok_dagster.executor.processes import in_subprocess
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.tokenizing.origin_lookup import find_origin
 from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 

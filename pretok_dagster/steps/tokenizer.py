@@ -5,13 +5,13 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.keys import checksum, key_of
 from pretok_dagster.core.output_names import under_tokenizer
 from pretok_dagster.executor.processes import begin_in_subprocess, end_prepared
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.step import Inputs, Step
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Built, Manifest
 from pretok_dagster.store.output_manifests import TokenizerDetails, tokenizer_of
 from pretok_dagster.store.versions import TOKENIZER
@@ -82,7 +82,7 @@ class TokenizerStep(Step):
         finally:
             end_prepared()
 
-    def foresee(self, workspace: Workspace, inputs: Inputs) -> Manifest:
+    def planned(self, workspace: Workspace, inputs: Inputs) -> Manifest:
         return self._manifest(self._identity(workspace, inputs), _built(self.resolve(workspace), []))
 
     def _read(self, workspace: Workspace) -> tuple[Origin, str | None]:

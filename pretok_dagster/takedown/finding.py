@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.reasons import BLOCKED
 from pretok_dagster.core.safe_text import counted, some_of
@@ -15,7 +16,6 @@ from pretok_dagster.inspecting.shard_lines import ShardFinder, ShardLines
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.blocklist import BlockEntry
 from pretok_dagster.records.matching import Wanted
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.bundle_lists import with_members
 from pretok_dagster.store.census import take_census
 from pretok_dagster.store.manifest import Manifest

@@ -7,6 +7,9 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from pretok_dagster.building.blocking import blocking
+from pretok_dagster.building.inventory import cuts, inventory
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.reasons import CONTAMINATED
 from pretok_dagster.core.safe_text import counted, some_of
@@ -15,10 +18,7 @@ from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.records.blocking import WHOLE
 from pretok_dagster.records.chats.conversation import strings_in
-from pretok_dagster.steps.blocking import blocking
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.inventory import cuts, inventory
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.attributes import ATTRIBUTES, records_key_of
 from pretok_dagster.store.bundle_lists import with_members
 from pretok_dagster.store.census import Output, take_census

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from pretok_dagster.building.inventory import inventory
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError, PretokError
 from pretok_dagster.curation.screening import whole_blocks
 from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.records.matching import Wanted
 from pretok_dagster.records.stripes import Stripe, run_in_stripes
-from pretok_dagster.steps.inventory import inventory
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.places import Places
 from pretok_dagster.store.raw import Entry
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.documents import offsets_of
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.records.matching import Wanted
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import records_of, shards_of
 from pretok_dagster.store.records import RECORDS_MANIFEST, FileRecords, RecordsUse

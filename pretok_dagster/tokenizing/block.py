@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from pretok_dagster.core.documents import Documents, counting_within, offsets_of
 from pretok_dagster.core.ledger import Ledger
-from pretok_dagster.core.prompted import cut_to, fit, is_paired, longest_sides, part_lengths
+from pretok_dagster.core.preference import cut_to, fit, is_paired, longest_sides, part_lengths
 from pretok_dagster.core.reasons import DOCUMENTS_CUT, EMPTY, EQUAL_SIDES, MAX_DOCUMENT_TOKENS, OVERLONG
 from pretok_dagster.core.schema import DETAILS, DROPS, INDEX, UNTRAINED, cast, id_dtype
 from pretok_dagster.recipe.sources.base import Capped
-from pretok_dagster.recipe.sources.prompted import PromptedSource
+from pretok_dagster.recipe.sources.preference import PromptedSource
 from pretok_dagster.records.identities import identity_columns
-from pretok_dagster.records.items import Drop, ItemReader, Parsed, ParsedBlock
+from pretok_dagster.records.items import DroppedRecord, ItemReader, Parsed, ParsedBlock
 from pretok_dagster.store.cuts import with_uncut
 from pretok_dagster.tokenizing.encoder import Encoder
 from pretok_dagster.tokenizing.kinds.item_encoder import Encoded, ItemEncoder
@@ -111,7 +111,7 @@ class BlockTokenizer:
         is_kept, cut = np.ones(len(documents), bool), capped < lengths
         for reason, detail, is_faulty in faults:
             if len(chosen := np.flatnonzero(is_faulty & is_kept)):
-                block.drops += [Drop(block.accepted[at].line, reason, detail) for at in chosen]
+                block.drops += [DroppedRecord(block.accepted[at].line, reason, detail) for at in chosen]
                 ledger.documents.dropped[reason] += len(chosen)
                 ledger.tokens.dropped[reason] += int(lengths[chosen].sum())
                 is_kept[chosen] = False

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pretok_dagster.building.workspace import Observer
 from pretok_dagster.executor.base import Progress
 from pretok_dagster.io.folder import Folder, MissingFile, StoredFile
-from pretok_dagster.steps.workspace import Observer
 from pretok_dagster.store.manifest import DamagedManifest, Manifest, size_faults
 from pretok_dagster.store.output_manifests import records_of, shards_of
 from pretok_dagster.store.records import RECORDS_MANIFEST, RecordsUse, load_records, records_folder

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.workspace import store_of
 from pretok_dagster.store.records import RECORDS_MANIFEST
 from pretok_dagster.store.shards import SHARD_MANIFEST, shard_folder
-from pretok_dagster.store.versions import Versions
+from pretok_dagster.store.versions import Versions, store_of
 
 
 @dataclass(frozen=True)

@@ -22,27 +22,27 @@ from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.records import Fields, find
 from pretok_dagster.recipe.sources.base import Capped, Source
 from pretok_dagster.recipe.sources.chat import ChatSource
-from pretok_dagster.recipe.sources.pairs import Pairs
+from pretok_dagster.recipe.sources.preference import PromptedSource, PromptSource, RepliedSource
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
-from pretok_dagster.recipe.sources.prompted import PromptedSource, PromptSource, RepliedSource
+from pretok_dagster.recipe.sources.prompt_completion import Pairs
 from pretok_dagster.recipe.sources.text import Fim, TextSource
 from pretok_dagster.recipe.sources.turns import TurnSource
 from pretok_dagster.records.chats.conversation import Conversation, Message, strings_in
-from pretok_dagster.records.kinds.pairs import Pair
+from pretok_dagster.records.kinds.preference import Prompted
 from pretok_dagster.records.kinds.pretokenized import LOSS_MASKS
-from pretok_dagster.records.kinds.prompted import Prompted
+from pretok_dagster.records.kinds.prompt_completion import Pair
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import tokenizer_of
 from pretok_dagster.store.versions import folder_of
 from pretok_dagster.tokenizing.chats.rendering import Renderer
 from pretok_dagster.tokenizing.fim import Example
 from pretok_dagster.tokenizing.kinds.item_encoder import ItemEncoder
-from pretok_dagster.tokenizing.kinds.pairs import PairEncoder
+from pretok_dagster.tokenizing.kinds.prompt_completion import PairEncoder
 from pretok_dagster.tokenizing.kinds.text import TextEncoder
 from pretok_dagster.tokenizing.resolving import flag_as_special, load_pretrained
 from pretok_dagster.tokenizing.stored_tokenizer import PRETRAINED
 from pretok_dagster.verifying.continuation import Continuation
-from pretok_dagster.verifying.prompted import ExpectedSides, common_start
+from pretok_dagster.verifying.preference import ExpectedSides, common_start
 
 
 class Expected(NamedTuple):

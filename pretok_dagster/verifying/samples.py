@@ -15,6 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from pretok_dagster.building.inventory import inventory, reopen
+from pretok_dagster.building.sharding import Sharder
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import Dropped, PretokError, RecipeError
 from pretok_dagster.core.safe_text import counted
 from pretok_dagster.core.schema import UNTRAINED
@@ -24,10 +27,7 @@ from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.reading.records import Record
 from pretok_dagster.records.items import ItemReader
-from pretok_dagster.steps.inventory import inventory, reopen
-from pretok_dagster.steps.sharding import Sharder
 from pretok_dagster.steps.source import SourceStep
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import RowsManifest, entries_of, shards_of
 from pretok_dagster.store.places import Place
@@ -35,7 +35,7 @@ from pretok_dagster.store.raw import raw_name
 from pretok_dagster.store.shards import Part
 from pretok_dagster.store.versions import TOKENIZER, input_of
 from pretok_dagster.tokenizing.kinds.item_encoder import encoder_for
-from pretok_dagster.verifying.prompted import ExpectedSides
+from pretok_dagster.verifying.preference import ExpectedSides
 from pretok_dagster.verifying.repair import Damage
 from pretok_dagster.verifying.retokenizing import Expected, Retokenizer
 

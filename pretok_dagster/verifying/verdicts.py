@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.io.folder import MissingFile
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.manifest import MANIFEST, DamagedManifest, Manifest
 from pretok_dagster.store.versions import POINTER, RETIRED, TOKENIZER, input_of
 from pretok_dagster.verifying.integrity import Integrity

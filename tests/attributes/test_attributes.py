@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from pretok_dagster import DataError, RecipeError, build
-from pretok_dagster.steps.planning import plan
-from pretok_dagster.steps.workspace import Sizes, Workspace
+from pretok_dagster.building.workspace import Sizes, Workspace
+from pretok_dagster.planning.plan import plan
 from tests.attributes.test_subsets import pages, subset, taken
 from tests.project import TINY, rows_of
 from tests.reading.web_server import WebServer

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from pretok_dagster import open_output
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 from tests.executor.dask_cluster import DaskCluster
 from tests.project import rows_of, texts_of
 

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from pretok_dagster import DataError, RecipeError, load_recipe
 from pretok_dagster.attributes.fields import Field
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.curation import percentiles
 from pretok_dagster.executor.processes import Processes
 from pretok_dagster.inspecting.tracing import trace_line
-from pretok_dagster.steps.workspace import Sizes, store_of
+from pretok_dagster.store.versions import store_of
 from tests.mixing.test_phases import texts
 from tests.project import TINY, Project, save_merging_tokenizer
 from tests.support import spy_on

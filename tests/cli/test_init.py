@@ -15,7 +15,7 @@ import yaml
 
 from pretok_dagster import PretokError, load_recipe
 from pretok_dagster.cli import init as command
-from pretok_dagster.cli.guessing.url_secrets import without_secrets
+from pretok_dagster.scaffold.guessing.url_secrets import without_secrets
 from tests.cli.guessing import CHAT, CHAT_ROW, PROSE, built, guessed, init
 from tests.project import pretok
 from tests.support import GPT2, public_data

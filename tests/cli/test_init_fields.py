@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pretok_dagster import PretokError
-from pretok_dagster.cli.guessing import record_samples as sampling
-from pretok_dagster.cli.guessing.fields import Survey
-from pretok_dagster.cli.guessing.guess import UnknownShape
-from pretok_dagster.cli.guessing.shapes import recognise
+from pretok_dagster.scaffold.guessing import record_samples as sampling
+from pretok_dagster.scaffold.guessing.fields import Survey
+from pretok_dagster.scaffold.guessing.guess import UnknownShape
+from pretok_dagster.scaffold.guessing.shapes import recognise
 from tests.cli.guessing import CHAT, CHAT_ROW, PROSE, built, guessed
 
 ASK, GOOD = CHAT

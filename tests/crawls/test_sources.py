@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from benchmarks.warc_files import crawl_of, http_response, warc_record, write_warc
-from pretok_dagster.cli.guessing.draft import Draft
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.reading import pages
 from pretok_dagster.reading.formats import responses
+from pretok_dagster.scaffold.guessing.draft import Draft
 from pretok_dagster.steps.graph import steps_of
 from tests.project import TINY, rows_of, texts_of
 

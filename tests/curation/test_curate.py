@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 
 from pretok_dagster import DataError, StoreError
+from pretok_dagster.building.workspace import Sizes, Workspace
 from pretok_dagster.steps.mixture import MixtureStep
-from pretok_dagster.steps.workspace import Sizes, Workspace
 from tests.project import rows_of, texts_of
 
 

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from pretok_dagster import DataError
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.steps.curated import CuratedStep
-from pretok_dagster.steps.workspace import Workspace
 from tests.curation.test_curate import left_out
 from tests.project import texts_of
 from tests.support import public_data

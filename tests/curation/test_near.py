@@ -9,10 +9,11 @@ import pytest
 
 from pretok_dagster import RecipeError
 from pretok_dagster.attributes.likeness.signatures import Signer
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.curation.curate import Curation
 from pretok_dagster.inspecting.drops import drops_of
 from pretok_dagster.inspecting.tracing import LeftOut, trace_line
-from pretok_dagster.steps.workspace import Sizes, store_of
+from pretok_dagster.store.versions import store_of
 from tests.curation.similarity import edited, jaccard, passage
 from tests.curation.test_curate import left_out
 from tests.project import TINY, rows_of, texts_of

@@ -3,7 +3,7 @@
 import pytest
 
 from pretok_dagster import DataError
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 from tests.curation.similarity import passage
 from tests.curation.test_near import WHOLE, chat
 from tests.mixing.test_phases import texts

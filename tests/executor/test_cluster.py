@@ -13,12 +13,12 @@ from pathlib import Path
 import pytest
 from s3fs import S3FileSystem
 
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.core.errors import BuildError, DataError, StoreError
 from pretok_dagster.core.keys import checksum
 from pretok_dagster.executor import cluster as cluster_module
 from pretok_dagster.executor.base import report_progress
 from pretok_dagster.executor.cluster import Cluster
-from pretok_dagster.steps.workspace import Sizes
 from tests.executor.dask_cluster import DaskCluster, metered
 from tests.mixing import golden
 from tests.project import Project, rows_of, texts_of

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.core.documents import DOCUMENT_COST
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.exporting.llmc import Llmc
@@ -15,7 +16,6 @@ from pretok_dagster.exporting.nanotron import Nanotron, readable_count
 from pretok_dagster.exporting.olmo import Olmo
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.io.location import Location
-from pretok_dagster.steps.workspace import Sizes
 
 NARROW = bytes.fromhex("6100 6200 0101  6300 0101")
 WIDE = bytes.fromhex("61000000 62000000 01010000  63000000 01010000")

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from typer.testing import CliRunner
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.cli.app import app
-from pretok_dagster.steps.workspace import Workspace, store_of
+from pretok_dagster.store.versions import store_of
 from pretok_dagster.verifying.verdicts import verify
 from tests.project import TINY
 

@@ -14,7 +14,7 @@ from pretok_dagster import PretokError, load_recipe
 from pretok_dagster.executor.processes import Processes
 from pretok_dagster.inspecting.diff.comparison import compare
 from pretok_dagster.loading.lookup import find_output
-from pretok_dagster.steps.workspace import store_of
+from pretok_dagster.store.versions import store_of
 from tests.inspecting.helpers import HOSTILE, chat, command
 from tests.project import TINY, Project, rows_of, snapshot, texts_of
 from tests.support import ROOT

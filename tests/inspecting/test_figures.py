@@ -13,7 +13,7 @@ from pretok_dagster.cli.summary import print_summary
 from pretok_dagster.core.reasons import REASONS
 from pretok_dagster.inspecting.figures import percent
 from pretok_dagster.inspecting.tracing import trace_line
-from pretok_dagster.orchestration.metadata import manifest_metadata
+from pretok_dagster.orchestration.assets.metadata import manifest_metadata
 from tests.inspecting.helpers import command, overview, pair, report, said, store
 from tests.project import TINY, Project
 from tests.support import ROOT

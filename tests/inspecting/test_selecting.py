@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from pretok_dagster import PretokError, open_output
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.cli.app import app
 from pretok_dagster.inspecting.report.page import report_html
 from pretok_dagster.inspecting.selecting import distributions
 from pretok_dagster.inspecting.selecting.samples import picked
 from pretok_dagster.inspecting.selecting.tallies import Numbers, Texts, Weighed
-from pretok_dagster.steps.workspace import Sizes, store_of
+from pretok_dagster.store.versions import store_of
 from tests.project import EOS, Project
 
 SIZES = Sizes(block_bytes=512, inline=2**30)

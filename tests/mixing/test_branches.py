@@ -12,11 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pretok_dagster import DataError, RecipeError
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.cli.summary import print_summary
 from pretok_dagster.inspecting.tracing import trace_line
 from pretok_dagster.loading.lookup import find_output
-from pretok_dagster.steps.planning import plan
-from pretok_dagster.steps.workspace import Workspace, store_of
+from pretok_dagster.planning.plan import plan
+from pretok_dagster.store.versions import store_of
 from tests.inspecting.helpers import report
 from tests.mixing.test_phases import numbered, texts
 from tests.project import TINY, Heard, Project, rows_of

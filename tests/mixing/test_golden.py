@@ -2,7 +2,7 @@
 
 import pytest
 
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 from tests.mixing.golden import MIXTURES, WINDOWS, digests, expected, furnish
 
 

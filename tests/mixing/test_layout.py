@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pretok_dagster import DataError
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 from tests.project import EOS, table_of, texts_of
 
 TEXTS = ["abcdefghijkl", "m", "n", "opq"]

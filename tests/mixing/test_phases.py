@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pretok_dagster import DataError
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.cli.summary import print_summary
 from pretok_dagster.inspecting.tracing import trace_line
-from pretok_dagster.mixing.supply import Supply
-from pretok_dagster.steps.workspace import Sizes, store_of
+from pretok_dagster.mixing.selecting.supply import Supply
+from pretok_dagster.store.versions import store_of
 from tests.project import TINY, Project, rows_of, texts_of
 
 

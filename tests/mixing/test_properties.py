@@ -11,7 +11,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 from tests.project import EOS, TINY, Project, rows_of
 from tests.support import GPT2, plain_ids, public_data
 

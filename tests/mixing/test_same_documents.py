@@ -10,7 +10,7 @@ import pytest
 from pretok_dagster import DataError
 from pretok_dagster.inspecting.tracing import trace_line
 from pretok_dagster.recipe.loading import parse_recipe
-from pretok_dagster.steps.workspace import store_of
+from pretok_dagster.store.versions import store_of
 from tests.project import AB, EOS, TINY, Project, rows_of, save_merging_tokenizer
 
 

@@ -4,12 +4,12 @@ from collections import Counter
 import pytest
 
 from pretok_dagster import DataError
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.cli.summary import print_summary
 from pretok_dagster.inspecting.report.freshness import Freshness
 from pretok_dagster.inspecting.report.sections import Section
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.io.location import Location
-from pretok_dagster.steps.workspace import Sizes
 from tests.project import rows_of, texts_of
 
 

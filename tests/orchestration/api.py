@@ -3,9 +3,9 @@
 from contextlib import closing
 
 from pretok_dagster import load_recipe
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.orchestration.names import asset_key
-from pretok_dagster.steps.planning import plan
-from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.planning.plan import plan
 
 REPOSITORY = {"repositoryName": "__repository__", "repositoryLocationName": "pretok_dagster.definitions"}
 FINISHED = ("SUCCESS", "FAILURE", "CANCELED")

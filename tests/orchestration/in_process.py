@@ -25,8 +25,8 @@ from dagster._utils.hosted_user_process import recon_job_from_origin
 from dagster_graphql.test.utils import execute_dagster_graphql
 
 from pretok_dagster import open_output
-from pretok_dagster.orchestration.following import Follower
 from pretok_dagster.orchestration.home import dagster_home
+from pretok_dagster.orchestration.server.following import Follower
 from pretok_dagster.tokenizing.shard_task import ShardTask
 from tests.orchestration.api import REPOSITORY, Api
 from tests.project import texts_of

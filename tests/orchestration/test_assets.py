@@ -1,8 +1,7 @@
 """Runs of the assets: what they report, and what stops them."""
 
-from pretok_dagster.steps.workspace import store_of
 from pretok_dagster.store.manifest import MANIFEST
-from pretok_dagster.store.versions import Versions, folder_of
+from pretok_dagster.store.versions import Versions, folder_of, store_of
 from pretok_dagster.tokenizing.shard_task import ShardTask
 from tests.orchestration.deployment import failure_of, materialized, metadata_of, reported_partitions, verdicts
 
@@ -43,7 +42,7 @@ def test_later_runs_report_only_the_files_that_changed(deployment, monkeypatch):
     web = deployment.project.folder / "web"
     deployment.refresh()
     with monkeypatch.context() as patch:
-        patch.delattr("pretok_dagster.orchestration.metadata.preview_markdown")
+        patch.delattr("pretok_dagster.orchestration.assets.metadata.preview_markdown")
         idle = deployment.refresh()
     assert reported_partitions(idle) == [] and "three" in metadata_of(idle, "web_tokens")["preview"]
 

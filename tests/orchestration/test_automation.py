@@ -13,8 +13,8 @@ import pytest
 
 from pretok_dagster.orchestration import liveness
 from pretok_dagster.orchestration.runs import AUTOMATIC_TAG, RECIPES_TAG
-from pretok_dagster.steps.workspace import store_of
 from pretok_dagster.store.leases import Process, leased
+from pretok_dagster.store.versions import store_of
 from tests.orchestration.deployment import metadata_of
 
 SETTLE = 600
@@ -116,7 +116,9 @@ def test_files_that_never_stop_coming_are_built_all_the_same(ticks, project, mon
     for number, age in enumerate([SETTLE + 1, SETTLE - 10]):
         os.utime(project.write(f"web/new{number}.jsonl", ["a"]), (0, start - age))
     assert ticks.sensor() == "Still changing: web/new1.jsonl."
-    monkeypatch.setattr("pretok_dagster.orchestration.sensing.time", SimpleNamespace(time=lambda: start + 5 * SETTLE))
+    monkeypatch.setattr(
+        "pretok_dagster.orchestration.automation.sensing.time", SimpleNamespace(time=lambda: start + 5 * SETTLE)
+    )
     assert ticks.fires_once()
 
 

@@ -14,11 +14,11 @@ import sqlalchemy
 import yaml
 
 from pretok_dagster import DataError, RecipeError, StoreError, build
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.cli.build import run_build
 from pretok_dagster.orchestration.home import open_instance
 from pretok_dagster.orchestration.run import run_refresh
 from pretok_dagster.steps.step import Step
-from pretok_dagster.steps.workspace import Workspace
 from tests.orchestration.deployment import history
 from tests.orchestration.served import busy_workers, make_endless, running, wait_for
 from tests.project import Heard, rows_of, texts_of

@@ -2,8 +2,7 @@
 
 import pytest
 
-from pretok_dagster.steps.workspace import store_of
-from pretok_dagster.store.versions import Versions
+from pretok_dagster.store.versions import Versions, store_of
 from tests.orchestration.api import planned
 from tests.orchestration.in_process import SETTLE, SLOW_AND_QUIET, Dagster, age
 from tests.project import save_merging_tokenizer

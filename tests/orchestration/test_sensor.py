@@ -100,9 +100,9 @@ def test_six_files_a_second_apart_are_one_run(ui, project, monkeypatch):
         os.utime(project.write(f"web/new{number}.jsonl", [f"new {number}"]), (0, first + number))
     for settled in (1, 3, 5):
         with monkeypatch.context() as patch:
-            patch.setattr("pretok_dagster.steps.settling.time", clock_at(first + SETTLE + settled - 0.5))
+            patch.setattr("pretok_dagster.building.settling.time", clock_at(first + SETTLE + settled - 0.5))
             assert ui.tick().startswith(f"Still changing: web/new{settled}.jsonl")
-    monkeypatch.setattr("pretok_dagster.steps.settling.time", clock_at(first + SETTLE + 6))
+    monkeypatch.setattr("pretok_dagster.building.settling.time", clock_at(first + SETTLE + 6))
     assert (ui.settle(), len(ui.texts())) == (["SUCCESS"], 3 + 6)
 
 

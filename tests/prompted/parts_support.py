@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pretok_dagster.core.prompted import part_lengths
+from pretok_dagster.core.preference import part_lengths
 from pretok_dagster.reading.records import Record
 from pretok_dagster.recipe.sources.registry import SOURCE_MODELS
 from pretok_dagster.records.items import ItemReader

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from pretok_dagster.core.prompted import take_parts
-from pretok_dagster.tokenizing.prompted import texts, turns
+from pretok_dagster.core.preference import take_parts
+from pretok_dagster.tokenizing.preference import texts, turns
 from tests.inspecting.helpers import command, damage, verdicts
 from tests.project import TINY, Project
 from tests.prompted.parts_support import assistant, pair, user
@@ -105,7 +105,7 @@ def test_verify_finds_a_row_whose_sides_are_swapped(project, monkeypatch):
     def swapped(slices, parts):
         return take_parts(slices, [(0, 2, 1)[part] for part in parts])
 
-    monkeypatch.setattr("pretok_dagster.mixing.row_columns.take_parts", swapped)
+    monkeypatch.setattr("pretok_dagster.mixing.rows.row_columns.take_parts", swapped)
     project.source("pairs", [pair("Q", "a", "b")], "preference")
     project.mix("pairs")
     (found,) = damage(project)

@@ -14,7 +14,7 @@ from pretok_dagster.core.errors import BadRow
 from pretok_dagster.io.location import Location
 from pretok_dagster.reading.blocks import read_blocks
 from pretok_dagster.reading.decompression import zstd
-from pretok_dagster.reading.listing import list_source
+from pretok_dagster.reading.listing.source_files import list_source
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.reading.records import ReadOptions
 from pretok_dagster.reading.signatures import stat

@@ -109,7 +109,7 @@ def test_a_rerun_needs_neither_the_network_nor_datasets(hub, ask, tmp_path):
     script = """
 import sys
 from pretok_dagster.reading.fingerprint import fingerprint
-from pretok_dagster.reading.listing import list_source
+from pretok_dagster.reading.listing.source_files import list_source
 from pretok_dagster.recipe.loading import load_recipe
 from pretok_dagster.recipe.lock import Lock
 recipe = load_recipe(sys.argv[1])

@@ -1,7 +1,7 @@
 import pytest
 
 from pretok_dagster.core.errors import DataError
-from pretok_dagster.reading.split_names import splits_named
+from pretok_dagster.reading.listing.split_names import splits_named
 from tests.reading.helpers import listing, write
 
 NAMES = {

@@ -9,13 +9,14 @@ import pyarrow.parquet as pq
 import pytest
 
 from pretok_dagster import DataError, RecipeError
+from pretok_dagster.building.inventory import inventory, reopen
+from pretok_dagster.building.workspace import Sizes, Workspace
 from pretok_dagster.inspecting.flow import flows
 from pretok_dagster.inspecting.tracing import InRow, LeftOut, trace_line
 from pretok_dagster.recipe.loading import parse_recipe
 from pretok_dagster.records.items import ItemReader
-from pretok_dagster.steps.inventory import inventory, reopen
-from pretok_dagster.steps.workspace import Sizes, Workspace, store_of
 from pretok_dagster.store.garbage import find_garbage
+from pretok_dagster.store.versions import store_of
 from pretok_dagster.verifying.repair import set_aside
 from pretok_dagster.verifying.verdicts import verify
 from tests.project import TINY, rows_of, snapshot, texts_of

@@ -3,8 +3,8 @@
 import textwrap
 from contextlib import closing
 
-from pretok_dagster.steps.planning import plan
-from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.building.workspace import Workspace
+from pretok_dagster.planning.plan import plan
 from tests.project import TINY, texts_of
 
 PREAMBLE = """\

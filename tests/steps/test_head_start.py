@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from pretok_dagster import RecipeError
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.executor.processes import Processes
+from pretok_dagster.planning.head_start import carry_on, head_start
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.head_start import carry_on, head_start
-from pretok_dagster.steps.workspace import Workspace
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from contextlib import closing
 import pytest
 
 from pretok_dagster import DataError
+from pretok_dagster.building.workspace import Workspace
+from pretok_dagster.planning.plan import glance, plan
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.planning import glance, plan
-from pretok_dagster.steps.workspace import Workspace
 from tests.project import snapshot
 from tests.steps.test_reruns import CHANGES, prepare
 
@@ -85,8 +85,8 @@ def glanced(project):
 
 
 def test_a_glance_reads_no_large_file_and_a_fault_stops_only_its_own_step(built, monkeypatch):
-    monkeypatch.setattr("pretok_dagster.steps.inventory._GLANCE_COST", 0)
-    monkeypatch.delattr("pretok_dagster.steps.inventory.hashes_of")
+    monkeypatch.setattr("pretok_dagster.building.inventory._GLANCE_COST", 0)
+    monkeypatch.delattr("pretok_dagster.building.inventory.hashes_of")
     built.write("web/new.jsonl", ["new"])
     (built.folder / "other/0.jsonl").unlink()
     assert glanced(built) == {"web.raw": "build", "web": "build", "other.raw": "stop", "other": "build", "mix": "build"}

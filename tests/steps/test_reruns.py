@@ -94,7 +94,7 @@ def test_so_does_any_history_of_changes(history):
 
 def test_a_rerun_reads_no_data_and_writes_nothing(built, monkeypatch):
     before = snapshot(built.store)
-    monkeypatch.setattr("pretok_dagster.steps.inventory.hashes_of", None)
+    monkeypatch.setattr("pretok_dagster.building.inventory.hashes_of", None)
     monkeypatch.setattr("pretok_dagster.records.stripes.read_blocks", None)
     built.build()
     assert snapshot(built.store) == before
@@ -205,7 +205,7 @@ def test_a_file_that_has_not_settled_waits_and_its_old_shard_stands_in(built, mo
     built.write("web/0.jsonl", ["half copied"])
     built.write("web/3.jsonl", ["half copied too"])
     built.write("web/4.jsonl", ["done"])
-    monkeypatch.setattr("pretok_dagster.steps.inventory.is_settled", lambda file, _: file.name[4] not in "03")
+    monkeypatch.setattr("pretok_dagster.building.inventory.is_settled", lambda file, _: file.name[4] not in "03")
     built.mixture("mix", ["web"], shuffle=False)
     assert texts_of(rows_of(built.build(settle=30)["mix"])) == ["aa$", "bb$", "cc$", "dd$", "ee$", "done$"]
 

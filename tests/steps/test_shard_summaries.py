@@ -1,8 +1,8 @@
 import pickle
 
+from pretok_dagster.building.sharding import Sharder
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.io.folder import Folder
-from pretok_dagster.steps.sharding import Sharder
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.output_manifests import entries_of
 from tests.project import TINY
 

@@ -12,19 +12,20 @@ import fsspec
 import pyarrow as pa
 import pytest
 
+from pretok_dagster.building.workspace import Sizes, Workspace
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.inspecting.drops import drops_of
 from pretok_dagster.inspecting.report.history import difference
 from pretok_dagster.inspecting.traced_rows import read_rows
 from pretok_dagster.inspecting.tracing import find_file, trace_line
 from pretok_dagster.io.location import Location
-from pretok_dagster.reading.bundles import bundled
+from pretok_dagster.planning.outlook import Outlook
+from pretok_dagster.planning.plan import plan
+from pretok_dagster.reading.listing.bundles import bundled
 from pretok_dagster.reading.raw_file import RawFile
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.outlook import Outlook
-from pretok_dagster.steps.planning import plan
-from pretok_dagster.steps.workspace import Sizes, Workspace, store_of
 from pretok_dagster.store.output_manifests import shards_of
+from pretok_dagster.store.versions import store_of
 from pretok_dagster.verifying.verdicts import verify
 from tests.project import Project, rows_of, texts_of
 from tests.reading.helpers import write

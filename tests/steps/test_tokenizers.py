@@ -9,14 +9,15 @@ import pytest
 
 import pretok_dagster
 from pretok_dagster import RecipeError
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.inspecting.report.page import report_html
 from pretok_dagster.inspecting.tracing import trace_line
 from pretok_dagster.loading.lookup import find_output, out_of_date
 from pretok_dagster.orchestration.definitions import build_definitions
+from pretok_dagster.planning.plan import plan
 from pretok_dagster.recipe.loading import parse_recipe
-from pretok_dagster.steps.planning import plan
-from pretok_dagster.steps.workspace import Workspace, store_of
 from pretok_dagster.store.garbage import find_garbage
+from pretok_dagster.store.versions import store_of
 from pretok_dagster.tokenizing.shard_task import ShardTask
 from pretok_dagster.verifying.verdicts import verify
 from tests.project import AB, EOS, Project, rows_of, save_merging_tokenizer

@@ -2,10 +2,10 @@
 
 import pytest
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import StoreError
+from pretok_dagster.planning.plan import glance
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.planning import glance
-from pretok_dagster.steps.workspace import Workspace
 from tests.project import TINY, rows_of, texts_of
 from tests.reading.helpers import jsonl
 from tests.reading.web_server import DROP, WebServer

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from pretok_dagster import DataError, StoreError, load_recipe, open_output
+from pretok_dagster.building.workspace import Observer, Workspace
 from pretok_dagster.io.folder import NewFile
-from pretok_dagster.steps.workspace import Observer, Workspace, store_of
 from pretok_dagster.store.collecting import collect
 from pretok_dagster.store.garbage import find_garbage
 from pretok_dagster.store.leases import leased
+from pretok_dagster.store.versions import store_of
 from pretok_dagster.verifying.repair import set_aside
 from tests.inspecting.helpers import damage
 from tests.project import pretok, rows_of, snapshot, texts_of

@@ -9,12 +9,12 @@ from contextlib import ExitStack
 import pytest
 
 from pretok_dagster import open_output
+from pretok_dagster.building.inventory import inventory
+from pretok_dagster.building.sharding import Sharder
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.inventory import inventory
-from pretok_dagster.steps.sharding import Sharder
-from pretok_dagster.steps.workspace import Workspace, store_of
 from pretok_dagster.store.leases import exclusively
-from pretok_dagster.store.versions import Versions
+from pretok_dagster.store.versions import Versions, store_of
 from tests.project import Heard, texts_of
 
 CHAIN = ["web.raw", "web", "mix.curated", "mix", "mix.hf"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from pretok_dagster import open_output
-from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.verifying.verdicts import verify
 from tests.project import Project, rows_of, snapshot, texts_of
 

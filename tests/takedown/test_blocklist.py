@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError
-from pretok_dagster.steps.planning import plan
-from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.planning.plan import plan
 from tests.project import rows_of, texts_of
 from tests.takedown.traces import files_in, traces
 

@@ -5,7 +5,7 @@ import string
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers
 
-from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.verifying.retokenizing import load_stored
 from pretok_dagster.verifying.samples import DocumentSample
 from tests.support import write_jsonl

@@ -8,7 +8,7 @@ import pytest
 import tokenizers
 
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.tokenizing.admission import reason_to_refuse
 from pretok_dagster.tokenizing.encoder import Engines, Flat
 from pretok_dagster.tokenizing.spot_check import EngineMismatch, SpotCheck
@@ -113,7 +113,7 @@ def test_overlapping_added_tokens_get_the_references_ids(project):
 
 
 def test_a_job_of_a_few_kilobytes_does_not_load_the_fast_engine(project, monkeypatch):
-    monkeypatch.setattr("pretok_dagster.steps.sharding._LITTLE_BYTES", 3000)
+    monkeypatch.setattr("pretok_dagster.building.sharding._LITTLE_BYTES", 3000)
     project.source("web", ["a" * 2000])
     project.write("web/1.jsonl", ["b" * 2000])
     project.build()

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pretok_dagster.steps.workspace import Sizes, store_of
+from pretok_dagster.building.workspace import Sizes
+from pretok_dagster.store.versions import store_of
 from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 from tests.project import Project, rows_of
 from tests.support import GPT2, SMOL, XLMR, oracle, plain_ids, public_data

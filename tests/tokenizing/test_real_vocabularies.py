@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pretok_dagster.steps.workspace import store_of
+from pretok_dagster.store.versions import store_of
 from pretok_dagster.tokenizing.stored_tokenizer import StoredTokenizer
 from tests.project import Project, rows_of
 from tests.support import oracle

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers
 
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 from pretok_dagster.tokenizing import encoder
 from pretok_dagster.tokenizing.encoder import Engines
 from pretok_dagster.tokenizing.seams import cut_at_seams, has_seams

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pretok_dagster.steps.workspace import Sizes
+from pretok_dagster.building.workspace import Sizes
 
 _WORDS = ["the", "river", "def", "return", "naïve", "東京", "Привет", "🙂", "3.14", "x_1", "(a, b)", "mañana", "\n"]
 

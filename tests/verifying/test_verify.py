@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pretok_dagster.core.errors import StoreError
-from pretok_dagster.mixing.row_columns import Rows
+from pretok_dagster.mixing.rows.row_columns import Rows
 from pretok_dagster.store.manifest import MANIFEST
 from pretok_dagster.store.output_manifests import shards_of
 from pretok_dagster.store.versions import folder_of

@@ -174,7 +174,7 @@ class _Sieve:
 
 
 def _hashes(codes: bytes, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    spans = zip(memoryview(starts), memoryview(starts + lengths), strict=True)
+    spans = zip(starts.data, (starts + lengths).data, strict=True)
     return np.fromiter((hash(codes[start:end]) for start, end in spans), np.int64, len(starts))
 
 

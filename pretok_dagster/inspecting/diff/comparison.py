@@ -10,7 +10,7 @@ from pretok_dagster.inspecting.causes import by_name, counterparts, own_changes
 from pretok_dagster.inspecting.diff.documents import Group, compare_documents
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.loading.views import View, tokens_behind
-from pretok_dagster.steps.changes import changed_files
+from pretok_dagster.planning.changes import changed_files
 from pretok_dagster.store.bundle_lists import differing_files
 from pretok_dagster.store.manifest import Manifest, Split
 from pretok_dagster.store.output_manifests import MixtureManifest, tokenizer_of

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import PretokError
 from pretok_dagster.core.safe_text import redact
 from pretok_dagster.loading.lookup import out_of_date
-from pretok_dagster.steps.planning import Intent, plan
-from pretok_dagster.steps.workspace import Workspace
+from pretok_dagster.planning.plan import Intent, plan
 from pretok_dagster.store.manifest import Manifest
 
 

@@ -11,6 +11,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 from markupsafe import Markup
 
+from pretok_dagster.building.workspace import Observer, Workspace
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.safe_text import counted, printable
 from pretok_dagster.inspecting.figures import percent
@@ -20,9 +21,8 @@ from pretok_dagster.inspecting.report.sections import Section
 from pretok_dagster.inspecting.report.tokenizers import bytes_per_token
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.workspace import Observer, Workspace, store_of
 from pretok_dagster.store.output_manifests import SubsetManifest
-from pretok_dagster.store.versions import Versions
+from pretok_dagster.store.versions import Versions, store_of
 
 _KINDS = ("mixture", "eval", "source")
 

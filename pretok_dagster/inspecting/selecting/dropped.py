@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow.compute as pc
 
+from pretok_dagster.building.inventory import open_raw
+from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import DataError, PretokError
 from pretok_dagster.core.reasons import BLOCKED, DOCUMENTS_CUT, MAX_DOCUMENT_TOKENS, TRUNCATED
 from pretok_dagster.core.safe_text import printable, quote
@@ -25,8 +27,6 @@ from pretok_dagster.loading.views import View
 from pretok_dagster.recipe.formats import FILE_FORMATS
 from pretok_dagster.records.items import ItemReader
 from pretok_dagster.records.stripes import read_options
-from pretok_dagster.steps.inventory import open_raw
-from pretok_dagster.steps.workspace import Workspace
 from pretok_dagster.store.cuts import uncut_lengths
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import EvalManifest, entries_of, shards_of

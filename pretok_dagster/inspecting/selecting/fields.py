@@ -7,15 +7,15 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import cast
 
+from pretok_dagster.building.annotating import annotate
+from pretok_dagster.building.workspace import Observer, Workspace
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.loading.views import ByFile, View, by_file
+from pretok_dagster.planning.plan import glance
 from pretok_dagster.recipe.model import Recipe
-from pretok_dagster.steps.annotating import annotate
 from pretok_dagster.steps.attribute import AttributeStep
 from pretok_dagster.steps.graph import steps_of
-from pretok_dagster.steps.planning import glance
 from pretok_dagster.steps.step import Inputs
-from pretok_dagster.steps.workspace import Observer, Workspace
 from pretok_dagster.store.output_manifests import AttributeDetails
 from pretok_dagster.store.raw import raw_name
 from pretok_dagster.store.versions import input_of
@@ -50,7 +50,7 @@ def with_fields(recipe: Recipe, view: View, names: Iterable[str], observer: Obse
 
 def _read(workspace: Workspace, step: AttributeStep, inputs: Inputs) -> ByFile:
     """The values go into the cache, where a subset that names the field finds them. No version is published."""
-    with step.blamed():
+    with step.named_in_errors():
         annotate(workspace, step.subject, step.caches(workspace, step.subject), step.to_read(workspace, inputs))
     details = step.build(workspace, inputs, workspace.versions(step.name).folder).details
     return by_file(cast(AttributeDetails, details).records)

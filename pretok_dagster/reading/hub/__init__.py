@@ -23,7 +23,7 @@ from pretok_dagster.reading.hub.layout import (
     layout_of_snapshot,
 )
 from pretok_dagster.reading.hub.settings import format_of, unmet_setting
-from pretok_dagster.reading.saved_datasets import split_name
+from pretok_dagster.reading.listing.saved_datasets import split_name
 from pretok_dagster.reading.signatures import PINNED, Status, stat
 from pretok_dagster.recipe.lock import Lock
 from pretok_dagster.recipe.model import Recipe

@@ -22,8 +22,8 @@ from pretok_dagster.core.schema import DOCUMENT_COLUMNS, TOKEN_COLUMNS
 from pretok_dagster.recipe.attributes import AnyAttribute
 from pretok_dagster.recipe.fields import (
     ByteCount,
+    InvalidKey,
     Length,
-    Misfit,
     Name,
     Section,
     Share,
@@ -254,21 +254,21 @@ class Source(Section):
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if (self.files is None) == (self.hub is None):
-            raise Misfit("give either `files` or `hub`, not both" if self.hub else "give either `files` or `hub`")
+            raise InvalidKey("give either `files` or `hub`, not both" if self.hub else "give either `files` or `hub`")
         if self.transform_args and not self.transform:
-            raise Misfit("there is no `transform` to take them", "transform_args")
+            raise InvalidKey("there is no `transform` to take them", "transform_args")
         if self.transform_files and not self.user_functions:
-            raise Misfit("there is no `transform` to read them", "transform_files")
+            raise InvalidKey("there is no `transform` to read them", "transform_files")
         check_arguments(self.transform, self.transform_args)
         if "c4_lines" in self.transform and not self.text_field:
-            raise Misfit("`c4_lines` edits pages, so it needs `kind: text`", "transform")
+            raise InvalidKey("`c4_lines` edits pages, so it needs `kind: text`", "transform")
         if "mask_pii" in self.transform and self.holds_ids:
-            raise Misfit("`mask_pii` edits text, and this source holds token ids", "transform")
+            raise InvalidKey("`mask_pii` edits text, and this source holds token ids", "transform")
         if any("://" in entry for entry in self.transform_files):
-            raise Misfit("only local files can be listed; save a copy beside the recipe", "transform_files")
+            raise InvalidKey("only local files can be listed; save a copy beside the recipe", "transform_files")
         for name in self.keep_fields:
             if name in TOKEN_COLUMNS or name in DOCUMENT_COLUMNS:
-                raise Misfit(
+                raise InvalidKey(
                     f"`{name}` is one of pretok's own columns; keep it under a new name: {{original_{name}: {name}}}",
                     "keep_fields",
                 )
@@ -276,7 +276,7 @@ class Source(Section):
 
     def _refuse_both(self, *keys: str) -> None:
         if self.model_fields_set.issuperset(keys):
-            raise Misfit(f"give either `{keys[0]}` or `{keys[1]}`, not both", keys[1])
+            raise InvalidKey(f"give either `{keys[0]}` or `{keys[1]}`, not both", keys[1])
 
 
 class TrainingSource(Source):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.recipe.fields import Misfit
+from pretok_dagster.recipe.fields import InvalidKey
 
 PARAMETERS: dict[str, dict[str, type]] = {
     "c4_lines": {"min_words_per_line": int, "max_word_length": int, "terminal_punctuation": bool},
@@ -18,7 +18,7 @@ def check_arguments(transform: list[str], arguments: dict[str, Any]) -> None:
     for key, value in arguments.items():
         if key not in taken and set(transform) <= set(PARAMETERS):
             known = f"; there are {', '.join(taken)}" if taken else ""
-            raise Misfit(f"{quote(key)} is no parameter of {' or '.join(transform)}{known}", "transform_args")
+            raise InvalidKey(f"{quote(key)} is no parameter of {' or '.join(transform)}{known}", "transform_args")
         if key in taken and not (isinstance(value, int) and value >= 0 and type(value) is taken[key]):
             expected = "true or false" if taken[key] is bool else "a whole number, 0 or more"
-            raise Misfit(f"`{key}` must be {expected}, not {quote(value)}", "transform_args")
+            raise InvalidKey(f"`{key}` must be {expected}, not {quote(value)}", "transform_args")

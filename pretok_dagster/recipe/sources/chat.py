@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from pretok_dagster.recipe.fields import Misfit, Text
+from pretok_dagster.recipe.fields import InvalidKey, Text
 from pretok_dagster.recipe.sources.base import Capped, FieldOrFalse
 from pretok_dagster.recipe.sources.turns import TurnSource
 
@@ -35,5 +35,5 @@ class ChatSource(Capped, TurnSource):
         for flat in ("prompt", "prompt_template", "completion"):
             self._refuse_both("messages", flat)
         if bool(self.prompt or self.prompt_template) != bool(self.completion):
-            raise Misfit("flat chats need both `prompt` (or `prompt_template`) and `completion`")
+            raise InvalidKey("flat chats need both `prompt` (or `prompt_template`) and `completion`")
         return self

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.recipe.fields import Misfit, Section, as_list
+from pretok_dagster.recipe.fields import InvalidKey, Section, as_list
 
 
 def _allowed_values(written: Any) -> Any:
@@ -38,7 +38,7 @@ class Comparison(Section):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in written if isinstance(written, dict) else ():
             if key not in known:
-                raise Misfit(
+                raise InvalidKey(
                     f"unknown key {quote(key)}. Choose from: {', '.join(known)}. A nested field is named with dots, "
                     "such as `meta.lang`",
                     key,
@@ -69,9 +69,9 @@ class Comparison(Section):
     @model_validator(mode="after")
     def _can_pass(self) -> Self:
         if all(value is None for _, value in self):
-            raise Misfit("it asks nothing; give values, or `min`, `max`, `not` or `matches`")
+            raise InvalidKey("it asks nothing; give values, or `min`, `max`, `not` or `matches`")
         if self.min is not None and self.max is not None and self.max < self.min:
-            raise Misfit(f"`max` is below `min` ({self.min}), so no number lies between them", "max")
+            raise InvalidKey(f"`max` is below `min` ({self.min}), so no number lies between them", "max")
         return self
 
 

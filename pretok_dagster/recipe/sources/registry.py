@@ -6,9 +6,9 @@ from pydantic import Field
 
 from pretok_dagster.recipe.sources.base import Source
 from pretok_dagster.recipe.sources.chat import ChatSource
-from pretok_dagster.recipe.sources.pairs import PairSource
+from pretok_dagster.recipe.sources.preference import FeedbackSource, PreferenceSource, PromptSource
 from pretok_dagster.recipe.sources.pretokenized import TokenSource
-from pretok_dagster.recipe.sources.prompted import FeedbackSource, PreferenceSource, PromptSource
+from pretok_dagster.recipe.sources.prompt_completion import PairSource
 from pretok_dagster.recipe.sources.text import TextSource
 
 AnySource = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from pretok_dagster.core.safe_text import quote
-from pretok_dagster.recipe.fields import Misfit, Section, Share, Text
+from pretok_dagster.recipe.fields import InvalidKey, Section, Share, Text
 from pretok_dagster.recipe.key_marks import OF_TOKENS
 from pretok_dagster.recipe.sources.base import Capped, LengthFiltered, TrainingSource, WithEnds
 
@@ -39,9 +39,9 @@ class Fim(Section):
     @model_validator(mode="after")
     def _check_markers(self) -> Self:
         if len(set(self.markers)) < len(self.markers):
-            raise Misfit("`prefix`, `suffix` and `middle` must be different tokens")
+            raise InvalidKey("`prefix`, `suffix` and `middle` must be different tokens")
         if not self.middle and self.order != "spm":
-            raise Misfit("`middle` is missing; for a model that has no such token, set `order: spm`")
+            raise InvalidKey("`middle` is missing; for a model that has no such token, set `order: spm`")
         return self
 
 
@@ -66,10 +66,10 @@ class TextSource(Capped, WithEnds, LengthFiltered, TrainingSource):
         if self.fim is None:
             return self
         if (cap := self.max_document_tokens) and not self.fim.fits(cap):
-            raise Misfit(
+            raise InvalidKey(
                 f"it would cut the middle off an example; give `fim` a `span` of at most {cap}", "max_document_tokens"
             )
         listed = self.special_token_text if isinstance(self.special_token_text, list) else []
         for marker in filter(listed.__contains__, self.fim.markers):
-            raise Misfit(f"{quote(marker)} is a marker of `fim`, which no text may forge", "special_token_text")
+            raise InvalidKey(f"{quote(marker)} is a marker of `fim`, which no text may forge", "special_token_text")
         return self

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ValidationInfo, field_validator
 
-from pretok_dagster.recipe.fields import Misfit, Text, as_list
+from pretok_dagster.recipe.fields import InvalidKey, Text, as_list
 from pretok_dagster.recipe.key_marks import OF_TOKENS
 from pretok_dagster.recipe.sources.base import FieldOrFalse, FieldsByName, LengthFiltered, SpecialText, TrainingSource
 
@@ -50,7 +50,7 @@ class TurnSource(SpecialText, LengthFiltered, TrainingSource):
     @classmethod
     def _not_given_already(cls, variables: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         for name in sorted({"messages", "add_generation_prompt"} & variables.keys()):
-            raise Misfit(f"it cannot set `{name}`, which pretok gives the chat template; remove it", name)
+            raise InvalidKey(f"it cannot set `{name}`, which pretok gives the chat template; remove it", name)
         if "tools" in variables and info.field_name == "template_fields":
-            raise Misfit("it cannot set `tools`; name that field with the source's `tools` key", "tools")
+            raise InvalidKey("it cannot set `tools`; name that field with the source's `tools` key", "tools")
         return variables

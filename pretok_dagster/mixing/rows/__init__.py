@@ -1,0 +1,1 @@
+"""Documents in their order to rows in Parquet."""

@@ -1,0 +1,1 @@
+"""Which documents a mixture uses, and how often."""

@@ -1,0 +1,1 @@
+"""The assets: what they show, and what their ops do."""

@@ -1,0 +1,1 @@
+"""`pretok ui`: Dagster's webserver and daemon."""

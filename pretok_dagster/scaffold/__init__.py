@@ -1,0 +1,1 @@
+"""The recipe that `pretok init` writes, from data or from a trainer's config."""
