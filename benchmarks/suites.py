@@ -14,6 +14,7 @@ from benchmarks import agreement, inputs
 from benchmarks.bench import GPT2, Bench, Build, heading, row
 from benchmarks.crawl import crawl
 from benchmarks.measuring import Cost, measure, median
+from benchmarks.mixing import large_eval, packed, phases
 from benchmarks.rules import rules
 from benchmarks.selecting import percentile, threshold
 from benchmarks.split_patterns import SPLIT_PATTERNS, with_split_pattern
@@ -336,6 +337,9 @@ SUITES = {
         mistral,
         llama3,
         one_line,
+        packed,
+        phases,
+        large_eval,
         gpt2,
         one_file,
         curation,

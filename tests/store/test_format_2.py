@@ -48,7 +48,7 @@ def test_a_build_gives_the_same_rows_and_changes_no_published_file(folder):
         (["trace", "anneal", "data/notes.jsonl:3"], "data/notes.jsonl, line 1"),
         (["show", "dpo"], "yes"),
         (["diff", "pretrain", "anneal"], "notes"),
-        (["gc", "--older-than", "0"], "Nothing to remove"),
+        (["gc", "--older-than", "0"], "signatures and overlaps of an earlier release"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else "",
 )
