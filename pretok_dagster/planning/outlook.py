@@ -2,7 +2,7 @@
 
 from pretok_dagster.building.inventory import hashed_signatures, settled_files
 from pretok_dagster.building.marks import blocking_of
-from pretok_dagster.building.settling import Settled
+from pretok_dagster.building.settling import Settled, is_settled
 from pretok_dagster.building.transforming import program_key
 from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import PretokError, RecipeError
@@ -10,6 +10,7 @@ from pretok_dagster.core.keys import key_of
 from pretok_dagster.core.safe_text import some_of
 from pretok_dagster.planning.plan import Intent, glance
 from pretok_dagster.reading.faults import NoFiles
+from pretok_dagster.steps.attribute import AttributeStep
 from pretok_dagster.steps.step import Step
 
 _BATCH_GAP_SECONDS = 60
@@ -35,9 +36,9 @@ class Outlook:
 
     def is_batch_arriving(self) -> bool:
         """Whether a file that has yet to settle came right after one that has. One that only keeps growing did not."""
-        sources = self._files.values()
-        newest = max((file.changed_at for files in sources for file in files.ready), default=0)
-        gap = min(self._workspace.settle, _BATCH_GAP_SECONDS)
+        sources, seconds = self._files.values(), self._workspace.settle
+        settled = (file for files in sources for file in files.ready if is_settled(file, seconds))
+        newest, gap = max((file.changed_at for file in settled), default=0), min(seconds, _BATCH_GAP_SECONDS)
         return any(file.changed_at - newest < gap for files in sources for file in files.changing)
 
     def what_waits(self) -> str:
@@ -66,6 +67,8 @@ class Outlook:
             return _said(intent.fault)
         if step.kind == "raw":
             return self._signatures(step.subject, self._files[step.subject])
+        if isinstance(step, AttributeStep) and step.options.files:
+            return None  # Its settings would hash the side files, which have a listing of their own.
         try:
             program = step.program(self._workspace)
             return program_key(self._workspace, step.name, program) if program else step.settings(self._workspace)

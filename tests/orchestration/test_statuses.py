@@ -132,6 +132,7 @@ def test_each_check_shows_its_own_result(ui, project):
 
 def test_a_partition_is_unsynced_only_once_its_inputs_have_changed(ui, project):
     def status():
+        ui.follow()
         return ui.asset("web_shards", f'staleStatus(partition: "{FILES[1]}")')["staleStatus"]
 
     ui.materialize()
