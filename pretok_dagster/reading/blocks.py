@@ -49,7 +49,7 @@ def _reader(file_format: str) -> ModuleType:
             raise
         raise RecipeError(
             f"Reading {file_format.upper()} files needs {error.name}. Install the extra where pretok and its workers "
-            f"run: pip install 'pretok-dagster[{extra}]'"
+            f"run, from pretok's folder: pip install '.[{extra}]'"
         ) from None
 
 

@@ -197,7 +197,7 @@ def test_without_the_extra_the_error_has_the_command(read_bytes, monkeypatch):
     blocks._reader.cache_clear()
     monkeypatch.delitem(sys.modules, "pretok_dagster.reading.formats.warc", raising=False)
     monkeypatch.setitem(sys.modules, "fastwarc.warc", None)
-    with pytest.raises(RecipeError, match=r"pip install 'pretok-dagster\[web\]'"):
+    with pytest.raises(RecipeError, match=r"pip install '\.\[web\]'"):
         read_bytes(response(PAGE))
 
 

@@ -49,6 +49,11 @@ class Mixture:
         return {one.record for one in self.order["train"]}
 
     @cached_property
+    def validated(self):
+        """Less those that were too long for a row."""
+        return {one.record for one in self.order.get("validation", ())}
+
+    @cached_property
     def maybe_held(self):
         """The side of a dropped record does not show, so it may have been held out."""
         has_share = any(phase.options.get("validation") for phase in [self, *self.earlier])
@@ -81,7 +86,9 @@ def maybe_alike(one, other):
 
 
 def surely_alike(one, other):
-    has_its_prompt = words_of(one.prompt) == words_of(other.prompt)
+    """Beside a short reply, another system prompt or label may be the whole point."""
+    is_framed_alike = (one.frame, one.fields.get("label")) == (other.frame, other.fields.get("label"))
+    has_its_prompt = words_of(one.prompt) == words_of(other.prompt) and (is_framed_alike or len(one.reply_words) >= 30)
     return has_its_prompt and one.reply_words and similarity(one.reply_words, other.reply_words) >= SURELY_ALIKE
 
 
@@ -193,7 +200,8 @@ def check_curation(mixture):
         assert one.content != other.content and not is_near_copy, f"{mixture.name}: {one} and {other} both stay"
 
     for phase in [mixture, *mixture.earlier]:
-        opposed = product(mixture.on("train"), phase.on("validation")), product(mixture.on("validation"), phase.trained)
+        held = phase.on("validation") if phase is mixture else phase.validated
+        opposed = product(mixture.on("train"), held), product(mixture.on("validation"), phase.trained)
         for one, other in chain(*opposed):
             leak = f"{one} is in {mixture.name}/{mixture.records[one]}, and {other} on the other side in {phase.name}"
             assert not must_share_a_side(one, other, mixture.is_near), leak
