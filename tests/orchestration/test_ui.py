@@ -35,6 +35,7 @@ def test_materialize_all_on_an_empty_store_then_backfill_a_new_file(deployment, 
         assert ui.finished_backfill(0) == "COMPLETED_SUCCESS"
         assert (project.store / "coder" / "pretrain.megatron" / "current.json").exists()
         assert (deployment.shards_stored(), ui.not_fresh()) == (4, [])
+        earlier = len(ui.runs())
         if folder := os.environ.get("PRETOK_PICTURES"):
             photograph_lineage(page, ui.url, Path(folder, "lineage.png"))
 
@@ -42,14 +43,14 @@ def test_materialize_all_on_an_empty_store_then_backfill_a_new_file(deployment, 
         partition = "train/web/new%20%5B1%5D%2C%20café%7C2.jsonl"
         page.goto(f"{ui.url}/assets/coder/web_raw")
         page.get_by_role("button", name="Materialize").first.click()
-        assert ui.finished_run(1)["status"] == "SUCCESS"
-        assert ui.not_fresh() == ["web_tokens"]
+        assert ui.finished_run(earlier)["status"] == "SUCCESS"
+        wait_for(lambda: ui.not_fresh() == ["pretrain_megatron", "pretrain_mixture", "web_tokens"], 120)
 
         page.goto(f"{ui.url}/assets/coder/web_shards")
         page.get_by_role("button", name="Materialize").first.click()
         page.get_by_role("dialog").get_by_role("button", name="Missing", exact=True).click()
         page.get_by_role("button", name="Launch").click()
-        run = ui.finished_run(2)
+        run = ui.finished_run(earlier + 1)
         assert (run["status"], ui.partitions_reported(run["id"]), deployment.shards_stored()) == (
             "SUCCESS",
             [partition],
