@@ -58,8 +58,8 @@ def card(store: Folder, manifest: Manifest) -> str:
         f"The {manifest.kind} `{manifest.name}` of the pretok recipe `{manifest.recipe}`, "
         f"version `{manifest.version}`. `manifest.json` has its checksums and its ledger.\n\n{after}"
         f"| Split | Rows | Documents | Tokens | Trained tokens |\n|---|--:|--:|--:|--:|\n{rows}\n"
-        f"## Origins and licences\n\n{_origins(manifest, made_from)}\n"
         f"## Recipe\n\n{_block(_recipe(made_from, tokenizer), _RecipeDumper)}\n"
+        f"## Origins and licences\n\n{_origins(manifest, made_from)}\n"
         f"## Tokenizer\n\n{_block({**facts, **tokenizer.origin})}\n"
         f"## Inputs\n\n{_block({raw.name: _files(raw) for raw in made_from.values() if isinstance(raw, RawManifest)})}"
     )

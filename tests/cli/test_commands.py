@@ -53,6 +53,7 @@ def test_plan_says_what_and_why(history):
     ]
 
 
+@pytest.mark.slow
 def test_path_finds_the_current_version_an_older_one_and_an_export(history):
     first, _, last = (result["outputs"] for result in history.results)
     found = pretok("path", "mix", env={"PRETOK_RECIPE": str(history.path)}).stdout

@@ -79,6 +79,7 @@ def test_every_token_is_in_one_row_or_in_the_ledger(layout, texts, pairs, size, 
         assert arrange(slices_of(rows)) == arrange((tuple(ids), tuple(labels)) for ids, labels in expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=2, phases=[Phase.generate])
 @given(texts=st.lists(letters, min_size=80, max_size=120), seed=st.integers(0, 9))
 def test_workers_and_block_sizes_change_no_row(texts, seed):

@@ -117,7 +117,8 @@ def test_files_that_never_stop_coming_are_built_all_the_same(ticks, project, mon
         os.utime(project.write(f"web/new{number}.jsonl", ["a"]), (0, start - age))
     assert ticks.sensor() == "Still changing: web/new1.jsonl."
     monkeypatch.setattr(
-        "pretok_dagster.orchestration.automation.sensing.time", SimpleNamespace(time=lambda: start + 5 * SETTLE)
+        "pretok_dagster.orchestration.automation.sensing.time",
+        SimpleNamespace(time=lambda: start + 5 * SETTLE, monotonic=time.monotonic),
     )
     assert ticks.fires_once()
 

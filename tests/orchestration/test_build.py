@@ -106,6 +106,7 @@ def lose_an_interrupt():
     signal.signal(signal.SIGINT, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "published"), [("raw", []), ("source", []), ("mixture", ["web"])])
 def test_an_interrupt_that_a_library_swallows_still_ends_the_build(
     deployment, project, monkeypatch, lose_an_interrupt, kind, published
@@ -169,6 +170,7 @@ def planned_last(project):
     return {event.event_specific_data.asset_key.path[-1] for event in planned} - {"tokenizer", "mix_mixture"}
 
 
+@pytest.mark.slow
 def test_a_source_is_left_out_of_the_run_while_the_store_and_the_history_have_it_right(deployment, project):
     project.source("books", ["four"])
     project.mixture("mix", ["web", "books"], shuffle=False)

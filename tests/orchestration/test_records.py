@@ -32,6 +32,7 @@ def test_it_stands_between_files_and_tokens_and_its_version_follows_the_code(dep
     assert "web_records" in specs_of(deployment)
 
 
+@pytest.mark.slow
 def test_a_backfill_transforms_only_its_files_and_tokens_renew_outdated_records(deployment, code):
     deployment.materialize("tokenizer", "web_raw")
     assert reported_partitions(deployment.backfill("train/web/1.jsonl", "train/web/1.jsonl")) == ["train/web/1.jsonl"]

@@ -82,6 +82,7 @@ def archive(start, filler, mebibytes, end=b""):
 needs_memory_cap = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
 
 
+@pytest.mark.slow
 @needs_memory_cap
 def test_an_archive_of_one_endless_line_is_refused(tmp_path):
     starts = {"jsonl": b'{"text": "', "json": b'[{"text": "', "csv": b'text\n"', "tsv": b"text\n", "txt": b"a"}

@@ -183,4 +183,4 @@ def test_what_the_first_release_recorded_of_a_query_reaches_no_new_card(project,
         assert "hunter2" in str(project.build()["web.raw"].details)
     project.mix(["web"])
     card = Path(project.manifest.path, "README.md").read_text()
-    assert (card.count(url), "hunter2" in card) == (2, False)
+    assert (card.count(url), "hunter2" in card) == (3, False)

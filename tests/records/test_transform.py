@@ -285,6 +285,7 @@ def test_an_eval_has_one_too_and_take_spares_it_the_rest(project):
     assert calls(project) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_in_a_bundle_of_small_files_it_gets_the_path_and_a_fault_names_the_file(project):
     for number in range(120):
         write(project, f"repo/src/{number:03}.c", str(number), "")
@@ -356,6 +357,7 @@ def test_what_only_reads_runs_nothing(project):
     assert calls(project) == []
 
 
+@pytest.mark.slow
 def test_a_repair_that_gives_other_records_redoes_what_was_made_of_them(project):
     source(project, ["a"], "def clean(record): return {'text': (Path(__file__).parent / 'word').read_text()}")
     (project.folder / "word").write_text("old")
@@ -370,6 +372,7 @@ def test_a_repair_that_gives_other_records_redoes_what_was_made_of_them(project)
     assert all(verdict.sound for verdict in verdicts(project).values())
 
 
+@pytest.mark.slow
 def test_gc_keeps_records_for_as_long_as_a_version_has_them(project):
     source(project, ["a"], UPPER)
     texts(project)

@@ -80,6 +80,7 @@ def test_a_change_tokenizes_just_what_changed_and_gives_a_clean_builds_rows(buil
     assert rows == clean_rows(built)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.lists(st.sampled_from(list(CHANGES)), min_size=2, max_size=5, unique=True))
 def test_so_does_any_history_of_changes(history):

@@ -209,6 +209,7 @@ def test_a_tree_in_object_storage_is_bundled_too(project):
     assert project.built < 30
 
 
+@pytest.mark.slow
 def test_a_transform_sees_each_path_and_near_copies_name_the_real_file(project):
     plant(project, transform="clean.py:clean", keep_fields=["path"])
     words = " ".join(f"word{number}" for number in range(200))

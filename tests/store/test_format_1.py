@@ -39,6 +39,7 @@ def test_its_outputs_open_with_their_rows(folder):
     assert texts_of(open_output(recipe, "quiz")) == ["how ma"]
 
 
+@pytest.mark.slow
 def test_new_outputs_are_made_beside_its_own(folder):
     recipe = folder / "pretok.yaml"
     recipe.write_text(recipe.read_text().replace("sequence_len: 4", "sequence_len: 3"))

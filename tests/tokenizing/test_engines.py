@@ -70,6 +70,7 @@ def test_excerpts_of_long_texts_need_no_second_look():
         assert 1000 < checked <= 0.001 * 20 * len(text) + 1000
 
 
+@pytest.mark.slow
 def test_excerpts_are_found_and_faults_too_all_through_a_text_too_long_to_spell():
     engines = Engines(oracle(GPT2).backend_tokenizer.to_str())
     texts = [" ".join(f"{number} apples" for number in range(200_000))]
@@ -88,6 +89,7 @@ def test_about_a_thousandth_of_the_text_is_compared(project):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [GPT2, XLMR])
 def test_ids_become_text_without_the_merges(name):
     tokenizer = oracle(name)

@@ -106,6 +106,7 @@ def test_no_part_gains_a_leading_space(project, style):
     assert (verdict := verdicts(project)["code"]).documents == 20 and not verdict.damage
 
 
+@pytest.mark.slow
 def test_packed_rows_hold_whole_examples_and_one_that_is_too_long_is_not_split(project):
     use_fim(project, TEXTS, span=48)
     examples = documents(project)

@@ -22,7 +22,7 @@ def built_as_before(project, monkeypatch):
             before.setattr("pretok_dagster.reading.content.refusing_zeros", lambda chunks: chunks)
             before.setattr("pretok_dagster.reading.formats.json._has_an_object_over_lines", lambda *_: False)
             for module in ("sharding", "inventory"):
-                before.setattr(f"pretok_dagster.steps.{module}.reader_revisions", lambda entry: [])
+                before.setattr(f"pretok_dagster.building.{module}.reader_revisions", lambda entry: [])
             return project.build()["data"]
 
     return build
