@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from math import inf
+from operator import attrgetter
 
 from tests.model.sources import REPLY_COLUMNS, SPLITS, UNTRAINED, cut
 
@@ -64,8 +65,9 @@ class Member:
 
 def earlier_uses(mixture, document):
     """A document is known by its content, so an exact copy of a used one counts as used."""
-    content = document.record.content
-    uses = (Counter(one for one in phase.order["train"] if one.record.content == content) for phase in mixture.earlier)
+    known_by = attrgetter("record.content", "sibling")
+    trained = (phase.order["train"] for phase in mixture.earlier)
+    uses = (Counter(one for one in order if known_by(one) == known_by(document)) for order in trained)
     return sum(max(counts.values(), default=0) for counts in uses)
 
 
@@ -93,6 +95,10 @@ def is_short(mixture):
     options, members = mixture.options, list(members_of(mixture))
     budget = options.get("token_budget", 0)
     left = {one.name: one.left(min(one.max_repeats, 1000)) for one in members}
+    if options.get("layout") == "concat" and not budget:
+        unused = [one.left(1, one.tokens) for one in members if one.weight] or [0]
+        if (min if has_shares(options) else sum)(unused) < options["sequence_len"]:
+            return True
     if not has_shares(options) or "when_short" in options:
         return sum(one.left(one.max_repeats, one.tokens) for one in members) < max(budget, 1)
     members = [one for one in members if one.weight]

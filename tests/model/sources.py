@@ -58,6 +58,8 @@ class Document:
     is_splittable: bool = field(default=False, repr=False)
     """Whether it may go on in the next row, as plain text does."""
     uncut_columns: dict = field(default=None, repr=False)
+    sibling: int = 0
+    """Which of its record's documents it is."""
 
     @property
     def uncut(self):
@@ -299,7 +301,7 @@ def documents_of(record, options, tokenizer):
     is_labelled = "labels" in record.fields or "completion_mask" in record.fields
     is_splittable = record.kind == "text" or (record.kind == "pretokenized" and not is_labelled)
     made = encode_record(record, options, tokenizer)
-    return [Document(record, columns, is_splittable, columns) for columns in made]
+    return [Document(record, columns, is_splittable, columns, at) for at, columns in enumerate(made)]
 
 
 def eval_items(folder, options):
