@@ -116,7 +116,8 @@ def are_one_across_phases(one, other):
         return False
     if one.prompt and (one.frame, one.prompt, one.replies) == (other.frame, other.prompt, other.replies):
         return True
-    return share_a_prompt(one, other)
+    # Within a kind the system prompt is part of the prompt, as it is in one mixture.
+    return share_a_prompt(one, other) and (one.kind != other.kind or one.frame == other.frame)
 
 
 def may_share_a_side(one, other, is_near):
