@@ -120,10 +120,16 @@ def are_one_across_phases(one, other):
     return share_a_prompt(one, other) and (one.kind != other.kind or one.frame == other.frame)
 
 
+def wording(record):
+    """Of a preference pair, the prompt with the chosen reply."""
+    return record.prompt + "".join(record.replies[: 1 if record.kind == "preference" else None])
+
+
 def may_share_a_side(one, other, is_near):
     return (
         one.side == other.side
         or one.words == other.words
+        or wording(one) == wording(other)
         or (one.is_piece and other.is_piece and one.raw == other.raw)
         or share_a_prompt(one, other)
         or (is_near and maybe_alike(one, other))
