@@ -1,7 +1,7 @@
 """Near copies across phases: which documents are like one that an earlier phase trained on, or held out.
 
 The documents of all the phases are numbered in one catalog, with the mixture's own last, and go through the first half
-of the search for near duplicates.
+of the search for near duplicates. Each fate has a search of its own, as a crowded bucket gives a document one match.
 """
 
 from __future__ import annotations
@@ -35,19 +35,19 @@ def near_copies_in(
     folders = {f"{at}/{source}": path for at, (_, its) in enumerate(signed) for source, path in its.items()}
     finder, first = NearFinder(folders, own.threshold), 0
     with ExitStack() as stack:
-        tasks = []
+        earlier = []
         for phase, _ in phases:
             spans = stack.enter_context(phase.within(together, first).by_span(exchange))
-            tasks += [_Gather(finder, span, pieces) for span, pieces in spans if pieces]
+            earlier += [(span, pieces) for span, pieces in spans if pieces]
             first += phase.catalog.documents
-        tasks += [_Gather(finder, span, None) for span in together.spans() if span.first >= first]
-        costs = [task.span.cost for task in tasks]
-        pools = list(filter(None, exchange.executor.map("Reading signatures", _Gather.run, tasks, costs, "")))
+        own_pools = _pools(exchange, [_Gather(finder, span, _OWN) for span in together.spans() if span.first >= first])
         matched: list[MatchedPool] = []
-        if pools:
-            pairs, _ = stack.enter_context(candidates(exchange, pools, own.threshold))
-            own_pairs = {number: some for number, some in pairs.items() if together.span(number).first >= first}
-            matched = stack.enter_context(checked(exchange, pools, own_pairs, own.threshold))
+        for fate in (_HELD_OUT, _TRAINED) if own_pools else ():
+            if pools := _pools(exchange, [_Gather(finder, span, fate, pieces) for span, pieces in earlier]):
+                pools += own_pools
+                pairs, _ = stack.enter_context(candidates(exchange, pools, own.threshold))
+                own_pairs = {number: some for number, some in pairs.items() if together.span(number).first >= first}
+                matched += stack.enter_context(checked(exchange, pools, own_pairs, own.threshold))
         sends, costs = [(one, catalog, first) for one in matched], [one.pool.cost for one in matched]
         _, found = stack.enter_context(exchange.partition("Listing", _send_matches, sends, costs, catalog.span_count))
         yield {partition.number: partition for partition in found}
@@ -55,19 +55,27 @@ def near_copies_in(
 
 @dataclass(frozen=True)
 class _Gather:
-    """`uses` is None for a span of the mixture's own."""
+    """The documents of a span that had one fate. A span of the mixture's own has no `uses`."""
 
     finder: NearFinder
     span: Span
-    uses: list[Partition] | None
+    fate: int
+    uses: list[Partition] | None = None
 
     def run(self) -> Pool | None:
-        span = self.span
-        is_chosen, fates = np.ones(len(span), bool), np.full(len(span), _OWN)
+        span, is_chosen = self.span, np.ones(len(self.span), bool)
         if self.uses is not None:
             times, splits = count_uses(span, self.uses)
-            is_chosen, fates = times > 0, np.where(splits == 0, _TRAINED, _HELD_OUT)
+            is_chosen = (times > 0) & (np.where(splits == 0, _TRAINED, _HELD_OUT) == self.fate)
+        if not is_chosen.any():
+            return None
+        fates = np.full(len(span), self.fate)
         return self.finder.pool(span, parts := span.parts(), span.index(parts), is_chosen, fates)
+
+
+def _pools(exchange: Exchange, tasks: list[_Gather]) -> list[Pool]:
+    costs = [task.span.cost for task in tasks]
+    return list(filter(None, exchange.executor.map("Reading signatures", _Gather.run, tasks, costs, "")))
 
 
 def _send_matches(task: tuple[MatchedPool, Catalog, int], send: Send) -> None:

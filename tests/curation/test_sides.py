@@ -35,6 +35,17 @@ def test_a_later_phase_trains_on_no_near_copy_of_what_was_held_out(web_and_hq, s
     assert sorted(texts(built["again"], "validation")) == sorted(texts(built["main"], "validation"))
 
 
+def test_many_held_out_copies_do_not_hide_a_near_copy_that_was_trained_on(web_and_hq):
+    web_and_hq.source("crowd", PAGES * 10)
+    web_and_hq.mixture("main", ["crowd"], validation=0.3)
+    web_and_hq.mixture("anneal", ["hq"], after="main")
+    web_and_hq.source("new", [passage(f"n{number}x", 30) for number in range(20)])
+    web_and_hq.mixture("last", ["web", "new"], after="anneal", dedup="near", validation=0.5)
+    built = web_and_hq.build(sizes=WHOLE)
+    assert pages(built["main"], "validation") and len(pages(built["anneal"])) == len(PAGES)
+    assert {page[0] for page in pages(built["last"], "validation")} == {"n"}
+
+
 @pytest.mark.parametrize("dedup", ["near", None])
 def test_a_later_phase_holds_out_no_near_copy_of_what_was_trained_on(web_and_hq, dedup):
     web_and_hq.source("new", [passage(f"n{number}x", 30) for number in range(20)])

@@ -122,7 +122,7 @@ def are_one_across_phases(one, other):
 
 def wording(record):
     """Of a preference pair, the prompt with the chosen reply."""
-    return record.prompt + "".join(record.replies[: 1 if record.kind == "preference" else None])
+    return record.prompt + "".join(record.spoken_replies[: 1 if record.kind == "preference" else None])
 
 
 def may_share_a_side(one, other, is_near):

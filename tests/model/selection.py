@@ -95,12 +95,12 @@ def is_short(mixture):
     options, members = mixture.options, list(members_of(mixture))
     budget = options.get("token_budget", 0)
     left = {one.name: one.left(min(one.max_repeats, 1000)) for one in members}
-    if options.get("layout") == "concat":
-        # A budget takes whole documents, so each member may fall short by its longest.
-        sure = budget - sum(max(one.tokens.values(), default=0) for one in members)
-        unused = [one.left(1, one.tokens) for one in members if one.weight] or [0]
-        if (sure if budget else (min if has_shares(options) else sum)(unused)) < options["sequence_len"]:
-            return True
+    # A budget takes whole documents, so each member may fall short by its longest.
+    sure = budget - sum(max(one.tokens.values(), default=0) for one in members)
+    if not budget:
+        sure = (min if has_shares(options) else sum)([one.left(1, one.tokens) for one in members if one.weight] or [0])
+    if sure < (options["sequence_len"] if options.get("layout") == "concat" else 1 if budget else 0):
+        return True
     if not has_shares(options) or "when_short" in options:
         return sum(one.left(one.max_repeats, one.tokens) for one in members) < max(budget, 1)
     members = [one for one in members if one.weight]

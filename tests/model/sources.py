@@ -39,6 +39,11 @@ class Record:
     prompt: str
     replies: tuple
 
+    @property
+    def spoken_replies(self):
+        """Without the further keys of their turns."""
+        return [re.sub(r" call\(\d\)$", "", reply) for reply in self.replies]
+
     @cached_property
     def words(self):
         return words_of(" ".join([self.prompt, *self.replies]))
@@ -165,7 +170,7 @@ def meets(value, condition):
 
 
 def characters_in(record):
-    return len("".join([record.frame, record.prompt, *record.replies]))
+    return len("".join([record.frame, record.prompt, *record.spoken_replies]))
 
 
 def filter_reason(record, options):
