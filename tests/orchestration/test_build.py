@@ -24,6 +24,8 @@ from tests.orchestration.served import busy_workers, make_endless, running, wait
 from tests.project import Heard, rows_of, texts_of
 from tests.reading.web_server import WebServer
 
+pytestmark = pytest.mark.slow
+
 
 def test_builds_are_quiet_runs_of_refresh_in_the_shared_history(deployment, project, capfd):
     project.eval("quiz", [{"prompt": "p", "completion": "c"}], sequence_len=4)
@@ -78,7 +80,6 @@ def test_a_trial_leaves_no_history_and_the_observer_hears_it(deployment, project
     assert not (project.folder / ".pretok").exists() and not (project.store / "pretok").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_build_ends_its_workers_and_its_run(project, ending):
     make_endless(project)
@@ -106,7 +107,6 @@ def lose_an_interrupt():
     signal.signal(signal.SIGINT, before)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "published"), [("raw", []), ("source", []), ("mixture", ["web"])])
 def test_an_interrupt_that_a_library_swallows_still_ends_the_build(
     deployment, project, monkeypatch, lose_an_interrupt, kind, published
@@ -170,7 +170,6 @@ def planned_last(project):
     return {event.event_specific_data.asset_key.path[-1] for event in planned} - {"tokenizer", "mix_mixture"}
 
 
-@pytest.mark.slow
 def test_a_source_is_left_out_of_the_run_while_the_store_and_the_history_have_it_right(deployment, project):
     project.source("books", ["four"])
     project.mixture("mix", ["web", "books"], shuffle=False)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.orchestration.deployment import key, materialized, metadata_of, reported_partitions
 
+pytestmark = pytest.mark.slow
+
 CODE = """
 def clean(record):
     return None if record["text"] == "two" else {"text": record["text"].upper()}
@@ -32,7 +34,6 @@ def test_it_stands_between_files_and_tokens_and_its_version_follows_the_code(dep
     assert "web_records" in specs_of(deployment)
 
 
-@pytest.mark.slow
 def test_a_backfill_transforms_only_its_files_and_tokens_renew_outdated_records(deployment, code):
     deployment.materialize("tokenizer", "web_raw")
     assert reported_partitions(deployment.backfill("train/web/1.jsonl", "train/web/1.jsonl")) == ["train/web/1.jsonl"]

@@ -22,6 +22,8 @@ from pretok_dagster.verifying.verdicts import verify
 from tests.project import TINY, rows_of, snapshot, texts_of
 from tests.records.transforming import calls, planned, source, texts, write
 
+pytestmark = pytest.mark.slow
+
 UPPER = """
 def clean(record):
     note(record["text"])
@@ -209,7 +211,6 @@ def test_an_exception_names_the_line_and_the_users_frames_and_obeys_on_bad_row(p
         project.build(sizes=TINY)
 
 
-@pytest.mark.slow
 def test_too_many_failures_are_tried_again_but_only_their_blocks(project):
     code = """
     import subprocess
@@ -229,7 +230,6 @@ def test_too_many_failures_are_tried_again_but_only_their_blocks(project):
     assert records[0] not in calls(project)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "options", "error", "said"),
     [
@@ -285,7 +285,6 @@ def test_an_eval_has_one_too_and_take_spares_it_the_rest(project):
     assert calls(project) == ["a", "b"]
 
 
-@pytest.mark.slow
 def test_in_a_bundle_of_small_files_it_gets_the_path_and_a_fault_names_the_file(project):
     for number in range(120):
         write(project, f"repo/src/{number:03}.c", str(number), "")
@@ -357,7 +356,6 @@ def test_what_only_reads_runs_nothing(project):
     assert calls(project) == []
 
 
-@pytest.mark.slow
 def test_a_repair_that_gives_other_records_redoes_what_was_made_of_them(project):
     source(project, ["a"], "def clean(record): return {'text': (Path(__file__).parent / 'word').read_text()}")
     (project.folder / "word").write_text("old")
@@ -372,7 +370,6 @@ def test_a_repair_that_gives_other_records_redoes_what_was_made_of_them(project)
     assert all(verdict.sound for verdict in verdicts(project).values())
 
 
-@pytest.mark.slow
 def test_gc_keeps_records_for_as_long_as_a_version_has_them(project):
     source(project, ["a"], UPPER)
     texts(project)
