@@ -1,5 +1,6 @@
 """What a person does and sees in the UI, as the GraphQL that the UI sends. A subclass says where it is sent."""
 
+import re
 from contextlib import closing
 
 from pretok_dagster import load_recipe
@@ -11,6 +12,7 @@ REPOSITORY = {"repositoryName": "__repository__", "repositoryLocationName": "pre
 FINISHED = ("SUCCESS", "FAILURE", "CANCELED")
 
 _LAUNCHED = "__typename ... on LaunchRunSuccess { run { id } } ... on PythonError { message stack }"
+_NO_DEFINITIONS = re.compile("code server is in an error state|Unable to reach the user code server")
 
 
 def path_of(name):
@@ -138,11 +140,15 @@ class Api:
         return _run_id(self.ask(query, p={"selector": selector, "stepKeys": keys, "executionMetadata": metadata}))
 
     def skip_reasons(self):
-        """Of the sensor's ticks, newest first. None for a tick that asked for a run."""
+        """Of the sensor's ticks, newest first. None for a tick that asked for a run.
+
+        A tick that falls while the recipe is broken, or while Dagster swaps its code server, never reaches the sensor.
+        """
         query = """query($s: SensorSelector!) { sensorOrError(sensorSelector: $s) {
             ... on Sensor { sensorState { ticks(limit: 20, statuses: [SKIPPED, SUCCESS, FAILURE]) {
             skipReason error { message causes { message } } } } } } }"""
         ticks = self.ask(query, s={**REPOSITORY, "sensorName": "pretok_watch"})["sensorState"]["ticks"]
+        ticks = [tick for tick in ticks if not _NO_DEFINITIONS.search(str(tick["error"]))]
         assert not any(tick["error"] for tick in ticks), ticks
         return [tick["skipReason"] for tick in ticks]
 
