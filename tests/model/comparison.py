@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tests.model import exports
+from tests.model.blocklist import Blocklist
 from tests.model.curation import Mixture, check_curation
 from tests.model.exports import parquet_rows
 from tests.model.figures import check_report, check_trace
@@ -32,9 +33,12 @@ def account(taken_in, out, added=(), dropped=(), unselected=0):
 class Model:
     """A project as the model reads it. `mixtures` and `versions`, by `NAME@VERSION`, grow as they are observed."""
 
-    def __init__(self, folder, recipe, tokenizer, versions):
+    def __init__(self, folder, recipe, tokenizer, versions, blocked=()):
         self.folder, self.recipe, self.tokenizer = folder, recipe, tokenizer
-        self.sources = {name: read_source(folder, name, one, tokenizer) for name, one in recipe["sources"].items()}
+        self.blocklist = Blocklist(folder, recipe, tokenizer, blocked)
+        self.sources = {
+            name: read_source(folder, name, one, tokenizer, self.blocklist) for name, one in recipe["sources"].items()
+        }
         self.parts = Parts(folder, recipe, self.sources)
         self.path = folder / "pretok.yaml"
         self.mixtures, self.versions = {}, versions
@@ -87,7 +91,8 @@ class Model:
             record: "unselected" if any(record in self.parts.values[part] for part in parts) else "subset"
             for record in {one.record for one in documents}.difference(*(records for *_, records in members))
         }
-        return Mixture(name, options, sources, documents, members, outsiders, list(earlier.values()), texts)
+        phases, blocked = list(earlier.values()), self.blocklist.matches
+        return Mixture(name, options, sources, documents, members, outsiders, phases, texts, blocked)
 
     def phase(self, link):
         """What one entry of `after` says that the model has seen."""

@@ -29,6 +29,8 @@ class Mixture:
     earlier: list
     """All the phases before it."""
     eval_texts: list
+    blocked: list
+    """The records that the blocklist has matched."""
     order: dict = field(default_factory=dict)
     """From the build: the documents that each split selected, with their repeats."""
     verdicts: dict = field(default_factory=dict)
@@ -174,6 +176,8 @@ def has_its_cause(mixture, record, verdict):
             return record.split == "validation" or (is_by_share and "validation" not in own_splits)
         case "contaminated":
             return is_contaminated(record, mixture.eval_texts)
+        case "blocked":
+            return mixture.is_near and any(maybe_alike(record, one) for one in mixture.blocked)
         case "duplicate":
             copies = [one for one in everyone if one.content == record.content]
             first = [one for one in copies if mixture.records[one] != "duplicate"]
@@ -202,6 +206,9 @@ def check_curation(mixture):
 
     for record in mixture.on(*SPLITS):
         assert not is_contaminated(record, mixture.eval_texts), f"{mixture.name}: {record} holds an eval's text"
+        for one in mixture.blocked if mixture.is_near else ():
+            is_near_copy = surely_alike(record, one) and not teach_by_their_difference(record, one)
+            assert not is_near_copy, f"{mixture.name}: {record} is a near copy of the blocked {one}"
     for one, other in combinations(mixture.on(*SPLITS), 2) if mixture.options.get("dedup") else ():
         is_near_copy = mixture.is_near and surely_alike(one, other) and not teach_by_their_difference(one, other)
         assert one.content != other.content and not is_near_copy, f"{mixture.name}: {one} and {other} both stay"

@@ -243,6 +243,9 @@ def cases(draw):
         drawing.files["quiz/0.jsonl"] = drawing.writer.quiz
         drawing.recipe["evals"]["quiz"] = {"kind": "prompt_completion", "files": "quiz", "sequence_len": 64}
         drawing.recipe["evals"]["quiz"] |= drawing.sometimes(40, prompt_template=["Question: {{ prompt }}\nSay:"])
+    if drawing.chance(25):
+        drawing.recipe["blocklist"] = "opt-outs.yaml"
+        drawing.files["opt-outs.yaml"] = drawing.writer.blocklist()
     for name in ("main", "anneal", "last")[: drawing.one_of(1, 2, 2, 2, 3)]:
         drawing.mixture(name, "" if is_pinned or not edit_count else "@latest")
     case = {"seed": seed, "adds_bos": drawing.chance(30), "projects": [drawing.project()], "edits": []}

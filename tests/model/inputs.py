@@ -3,6 +3,7 @@
 Every source takes its records from one stock of topics, which plants copies within and across kinds.
 """
 
+import json
 from random import Random
 
 from tests.model.sources import UNTRAINED
@@ -115,7 +116,9 @@ class Writer:
             fields["system"] = self.frame
         self.count += 1
         own = {"id": f"r{self.count}", "shelf": "xy"[self.count % 2], "number": random.random() * 100}
-        return {**fields, "score": topic["score"], "lang": topic["lang"], **(own if shape["has_subsets"] else {})}
+        return {**fields, "score": topic["score"], "lang": topic["lang"], "page": f"p{self.count}"} | (
+            own if shape["has_subsets"] else {}
+        )
 
     def turns(self, prompt, reply, worse):
         texts = [prompt, reply, "Sure?\n", worse][: 4 if worse < "k" else 2]
@@ -135,6 +138,12 @@ class Writer:
 
     def records(self, shape, count):
         return [self.record(shape) for _ in range(count)]
+
+    def blocklist(self):
+        """A phrase, and some pages, whose copies are on other pages."""
+        phrase = " ".join(self.random.choice(self.topics)["prompt"].split()[1:4]).upper()
+        pages = self.random.sample(range(1, self.count + 1), self.count // 8)
+        return json.dumps([{"text": phrase}, *({"field": "page", "equals": f"p{page}"} for page in pages)])
 
     def scores(self):
         """A side file, which lacks some records."""

@@ -112,7 +112,7 @@ def function_named(folder, reference):
     return runpy.run_path(folder / file)[name]
 
 
-def read_source(folder, name, options, tokenizer):
+def read_source(folder, name, options, tokenizer, blocklist):
     source, seen = Source(), Counter()
     functions = [function_named(folder, one) for one in options.get("transform", [])]
     for split, file, line, raw in read_files(folder, options["files"]):
@@ -120,13 +120,14 @@ def read_source(folder, name, options, tokenizer):
         seen[split] += 1
         is_taken = seen[split] <= options.get("take", seen[split])
         pieces = transform(raw, functions, options.get("transform_args", {})) if is_taken else ["take"]
+        pieces = ["blocked"] if (is_taken or not functions) and blocklist.blocks(raw, options) else pieces
         source.extra_pieces += len(pieces) - 1
         is_split = sum(isinstance(piece, dict) for piece in pieces) > 1
         for piece in pieces:
             if isinstance(reason := piece, dict):
                 parsed = parse(piece, options, tokenizer)
                 record = Record(name, options["kind"], split, file, line, raw, piece, is_split, *parsed)
-                reason = filter_reason(record, options)
+                reason = "blocked" if blocklist.blocks(piece, options) else filter_reason(record, options)
             if reason:
                 source.dropped_records.append((file, line, reason))
             else:

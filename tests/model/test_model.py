@@ -72,7 +72,9 @@ class Bench:
         for project in case["projects"]:
             project = pinned(project, outputs) if case["is_pinned"] and outputs else project
             self.write(folder, project)
-            models.append(model := Model(folder, project["recipe"], self.tokenizer(case["adds_bos"]), versions))
+            blocked = models[-1].blocklist.matches if models else ()
+            model = Model(folder, project["recipe"], self.tokenizer(case["adds_bos"]), versions, blocked)
+            models.append(model)
             (calls := folder / "calls.log").write_text("")
             try:
                 result = build(folder)
@@ -91,6 +93,8 @@ class Bench:
                 check_sides_are_kept(before, model.mixtures[name])
         if case["edits"] and project == case["projects"][-1]:  # a fresh store has no versions to pin
             self.write(fresh := self.new_folder("fresh", case["adds_bos"]), project)
+            for lock in folder.glob("opt-outs.lock"):
+                shutil.copy(lock, fresh)
             assert contents(build(fresh).outputs) == contents(outputs)
         return "built"
 
