@@ -58,6 +58,6 @@ def large_eval(bench: Bench, count: int = 20_000) -> None:
     heading("Decontamination of two files")
     [items] = inputs.write_files(bench.scratch / "eval", inputs.eval_items(count), 1, count)
     evals = {"quiz": {"kind": "prompt_completion", "files": str(items), "sequence_len": 512}}
-    mixtures = {"mix": {"sources": ["data"], "decontaminate": "quiz"}}
+    mixtures = {"mix": {**_PACKED, "decontaminate": "quiz"}}
     built = replace(bench, repeats=1).build(bench.corpus[:2], evals=evals, mixtures=mixtures)
     row(f"Against {count:,} items", built.cost)

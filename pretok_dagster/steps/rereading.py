@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pretok_dagster.attributes.likeness.signatures import Signer
+from pretok_dagster.attributes.overlap.finding import unmatchable
 from pretok_dagster.attributes.overlap.scanning import EvalItems, Scanner
 from pretok_dagster.building.annotating import Cache, File, annotate
 from pretok_dagster.building.workspace import Workspace
@@ -60,7 +61,7 @@ def unmatchable_items(workspace: Workspace, evals: Manifests) -> list[str]:
     return [
         printable(f"{counted(len(short), 'item')} of {name!r} had too few words to look for: {some_of(short)}.")
         for name, made in evals.items()
-        if (short := _items(workspace, made).finder().unmatchable)
+        if (short := unmatchable(_items(workspace, made).read()))
     ]
 
 

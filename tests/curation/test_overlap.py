@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pretok_dagster.attributes.overlap.finding import EvalItem, Overlap, OverlapFinder
+from pretok_dagster.attributes.overlap.finding import EvalItem, Overlap, OverlapFinder, unmatchable
 from tests.support import public_data
 
 QUESTION = "Mara's café sells 1,200 buns on market days, and half as many when rain closes the Straße outside."
@@ -25,8 +25,12 @@ def words(count, stem="word"):
     return " ".join(f"{stem}{number}" for number in range(count))
 
 
+def items_of(*pairs):
+    return [EvalItem(f"item {position}", *pair) for position, pair in enumerate(pairs)]
+
+
 def finder_of(*pairs):
-    return OverlapFinder([EvalItem(f"item {position}", *pair) for position, pair in enumerate(pairs)])
+    return OverlapFinder(items_of(*pairs))
 
 
 def named(finder, *documents):
@@ -76,10 +80,11 @@ def test_a_short_part_is_matched_whole(text, indent):
 
 def test_short_halves_are_matched_together():
     prompt, solution = "Which river runs through Vienna?", "The Danube does."
-    finder = finder_of((prompt, solution), ("Name a large blue animal.", "A whale."), ("", "?"))
+    pairs = (prompt, solution), ("Name a large blue animal.", "A whale."), ("", "?")
+    finder = finder_of(*pairs)
     copies = [prompt, solution], f"Q: {prompt}\nAnswer: {solution}", prompt, solution
     assert named(finder, *copies) == ["item 0", "item 0", None, None]
-    assert finder.unmatchable == ["item 1", "item 2"]
+    assert unmatchable(items_of(*pairs)) == ["item 1", "item 2"]
 
 
 def test_a_short_function_is_found_without_its_docstring_and_so_is_the_docstring():

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pretok_dagster.attributes.words import fold, is_word_edge, phrases_of, words_of
+from pretok_dagster.attributes.words import FEWEST_WORDS, fold, is_word_edge, phrases_of, words_of
 from pretok_dagster.core.documents import counting_within
 
 METHOD_VERSION = 2
@@ -54,8 +54,15 @@ class _Evidence:
     phrases: set[int] = field(default_factory=set)
 
 
+def unmatchable(items: Sequence[EvalItem]) -> list[str]:
+    """The names of those that are too short to be looked for."""
+    short = [item for item in items if len(words_of(item.prompt)) + len(words_of(item.solution)) < FEWEST_WORDS]
+    found = phrases_of([(item.prompt, item.solution, item.fields) for item in short])
+    return [item.name for item, phrases in zip(short, found, strict=True) if not phrases.spans]
+
+
 class OverlapFinder:
-    """An index of one eval. `unmatchable` names the items that are too short to be looked for."""
+    """An index of one eval."""
 
     def __init__(self, items: Sequence[EvalItem]) -> None:
         self._names = [item.name for item in items]
@@ -67,7 +74,6 @@ class OverlapFinder:
             spans.append(np.array(phrases.spans, np.int32).reshape(-1, 2) + offset)
             offset += len(phrases.letters)
         self._phrase_counts = [len(item_spans) for item_spans in spans[1:]]
-        self.unmatchable = [name for name, count in zip(self._names, self._phrase_counts, strict=True) if not count]
 
         self._letters = "".join(letters)
         self._owners = np.repeat(np.arange(len(items), dtype=np.int32), self._phrase_counts)

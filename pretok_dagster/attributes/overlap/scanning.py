@@ -24,9 +24,12 @@ class EvalItems:
     folder: Folder
     file: StoredFile
 
+    def read(self) -> list[EvalItem]:
+        return [EvalItem(**item) for item in self.folder.read_table(self.file).to_pylist()]
+
     @lru_cache(maxsize=16)  # noqa: B019 - the instance is small, and a worker meets it again and again
     def finder(self) -> OverlapFinder:
-        return OverlapFinder([EvalItem(**item) for item in self.folder.read_table(self.file).to_pylist()])
+        return OverlapFinder(self.read())
 
 
 @dataclass(frozen=True)
