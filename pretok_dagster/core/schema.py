@@ -152,4 +152,6 @@ def cast(values: np.ndarray, dtype: npt.DTypeLike) -> np.ndarray:
         for extreme in [0 if values.dtype.kind == "u" else values.min().item(), values.max().item()]:
             if not limits.min <= extreme <= limits.max:
                 raise ValueError(f"{extreme} does not fit {limits.dtype}")
+        if values.dtype == np.uint32 and np.dtype(dtype) == np.int32:
+            return values.view(dtype)
     return values.astype(dtype, copy=False)

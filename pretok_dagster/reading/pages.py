@@ -18,6 +18,8 @@ MOST_TAGS = 400_000
 MOST_DEPTH = 512
 """Browsers stop nesting here too."""
 
+_USUAL_DEPTH = 40
+"""Few pages pass it, and a short selector is parsed much faster."""
 _MOST_WORK = 20_000_000
 """Extraction takes time in proportion to a page's tags times their depth, so a large page may be less deep."""
 _MOST_COMPARED = 20_000
@@ -65,9 +67,13 @@ def main_text(page: bytes, charset: str | None) -> str:
     tree = HTMLTree.parse(_LONE_CHARACTER.sub(_accompanied, html))
     depth = min(MOST_DEPTH, _MOST_WORK // max(1, tags))
     # A tag opens at most three elements, as <td> does in a table.
-    if 3 * tags > depth and tree.document and tree.document.query_selector(">".join("*" * (depth + 1))):
+    if 3 * tags > depth and _is_deeper(tree, min(depth, _USUAL_DEPTH)) and _is_deeper(tree, depth):
         raise BadRow(f"the page is nested more than {depth} elements deep, which is too deep for its {tags:,} tags.")
     return extract_plain_text(tree, main_content=True).replace(_COMPANION, "")
+
+
+def _is_deeper(tree: HTMLTree, depth: int) -> bool:
+    return bool(tree.document and tree.document.query_selector(">".join("*" * (depth + 1))))
 
 
 def _accompanied(lone: re.Match[str]) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+import pyarrow as pa
 import tokenizers
 
 _SHOWN = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -26,3 +28,9 @@ class TokenBytes(dict[int, bytes]):
     def __missing__(self, id_: int) -> bytes:
         self[id_] = self._spell(self._reference.id_to_token(id_) or "")
         return self[id_]
+
+    def joined(self, ids: np.ndarray) -> bytes:
+        """Those of all the ids, end to end. Python meets each different id only once."""
+        encoded = pa.array(ids).dictionary_encode()
+        spelled = pa.array(map(self.__getitem__, encoded.dictionary.to_numpy().tolist()), pa.large_binary())
+        return bytes(spelled.take(encoded.indices).buffers()[2])

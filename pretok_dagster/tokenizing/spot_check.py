@@ -85,7 +85,7 @@ class SpotCheck:
 
     def _spells(self, ids: np.ndarray, text: str) -> bool:
         """Perhaps behind the space that the tokenizer adds."""
-        spelled, data = b"".join(map(self._engines.token_bytes.__getitem__, ids.tolist())), text.encode()
+        spelled, data = self._engines.token_bytes.joined(ids), text.encode()
         return spelled in (data, b" " + data)
 
 

@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pretok_dagster.core.documents import offsets_of
+
 
 @dataclass(frozen=True)
 class Lines:
@@ -21,10 +23,13 @@ class Lines:
 
     @classmethod
     def split(cls, texts: Sequence[str]) -> Lines:
-        # Arrow would leave a copy in UTF-8 inside each string that it is given.
-        lists = pc.split_pattern(pa.array(map(str.encode, texts), pa.string(), size=len(texts)), "\n")
-        page = np.repeat(np.arange(len(texts), dtype=np.int32), np.diff(lists.offsets.to_numpy()))
-        return cls(lists.values, page, len(texts))
+        """Several times as fast as Arrow's `split_pattern`."""
+        encoded = [text.encode() + b"\n" for text in texts]
+        breaks = np.flatnonzero(np.frombuffer(data := b"".join(encoded), np.uint8) == ord("\n"))
+        offsets = np.append(0, breaks - np.arange(len(breaks))).astype(np.int32)
+        lines = pa.StringArray.from_buffers(len(breaks), pa.py_buffer(offsets), pa.py_buffer(data.replace(b"\n", b"")))
+        counts = np.diff(breaks.searchsorted(offsets_of(list(map(len, encoded)))))
+        return cls(lines, np.repeat(np.arange(len(texts), dtype=np.int32), counts), len(texts))
 
     @cached_property
     def chars(self) -> np.ndarray:
