@@ -22,8 +22,9 @@ from pretok_dagster.curation.near_blocked import NearBlocked
 from pretok_dagster.curation.pools import Pool
 from pretok_dagster.executor.exchange import Exchange, Partition
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.store.catalog import Catalog, Index, Span, SpanPart
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.members import Members
+from pretok_dagster.store.spans import Index, Span, SpanPart
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pretok_dagster.attributes.overlap.scanning import OVERLAP
 from pretok_dagster.core.reasons import CONTAMINATED
 from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.store.attributes import cached_under, values_of
-from pretok_dagster.store.catalog import Span, SpanPart
+from pretok_dagster.store.spans import Span, SpanPart
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.store.catalog import Span, files_about
+from pretok_dagster.store.catalog import files_about
+from pretok_dagster.store.spans import Span
 
 MOVED = "validation"
 """No drop: the document goes to that split."""

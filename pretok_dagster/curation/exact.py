@@ -18,8 +18,9 @@ from pretok_dagster.core.reasons import DUPLICATE, HELD_OUT
 from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.curation.holdout import HoldOut
 from pretok_dagster.executor.exchange import Exchange, Partition, Send, key_range
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.members import Members
+from pretok_dagster.store.spans import Span
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pretok_dagster.core.reasons import HELD_OUT, TRAINED_EARLIER
 from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.curation.phases import EarlierSides
-from pretok_dagster.store.catalog import Index, Span
+from pretok_dagster.store.spans import Index, Span
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from pretok_dagster.curation.pools import Pool, Records, documents_of, ranks_of
 from pretok_dagster.curation.survivors import Verdicts, decide
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.store.attributes import cached_under, values_of
-from pretok_dagster.store.catalog import Index, Span, SpanPart
+from pretok_dagster.store.spans import Index, Span, SpanPart
 
 _MOST_PASSES = 5
 _IN_WORDS = [f"{hundredths / 100:.2f}" for hundredths in range(101)]

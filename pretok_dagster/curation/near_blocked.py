@@ -16,7 +16,7 @@ from pretok_dagster.core.reasons import BLOCKED
 from pretok_dagster.curation.drop_lists import drop_list
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.store.attributes import cached_under, values_of
-from pretok_dagster.store.catalog import Span, SpanPart
+from pretok_dagster.store.spans import Span, SpanPart
 
 _ROW = np.dtype([("whole", "<u2", minhash.BINS), ("parts", PARTS)])
 _DOCUMENTS_AT_ONCE = 4096

@@ -19,7 +19,8 @@ from pretok_dagster.curation.near import NearFinder
 from pretok_dagster.curation.pools import Pool, documents_of
 from pretok_dagster.curation.selected import Selected, count_uses
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
+from pretok_dagster.store.spans import Span
 
 _HELD_OUT, _TRAINED, _OWN = range(3)
 """In place of priorities, so that a match's rank tells what became of it."""

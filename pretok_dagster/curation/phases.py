@@ -22,7 +22,8 @@ from pretok_dagster.curation.use_counts import SpanUseCounts, UseCounts
 from pretok_dagster.executor.exchange import Exchange, Partition, Send, key_range
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.records.content import key_of_text
-from pretok_dagster.store.catalog import Catalog, Index, Span
+from pretok_dagster.store.catalog import Catalog
+from pretok_dagster.store.spans import Index, Span
 
 _OWN = -1
 """In place of the number of a phase: a document of the mixture that is being curated."""

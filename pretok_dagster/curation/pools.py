@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from pretok_dagster.attributes.likeness.comparing import Signed
 from pretok_dagster.io.folder import StoredFile
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
+from pretok_dagster.store.spans import Span
 
 
 def ranks_of(catalog: Catalog, priorities: np.ndarray, documents: np.ndarray) -> np.ndarray:

@@ -17,10 +17,11 @@ from pretok_dagster.curation.first_rows import FirstRows
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.records.content import key_of_text
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import MixtureManifest, shards_of
 from pretok_dagster.store.sidecars import selection_files
+from pretok_dagster.store.spans import Span
 from pretok_dagster.store.versions import folder_of, input_of
 
 

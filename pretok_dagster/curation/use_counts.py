@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.store.catalog import Span, files_about
+from pretok_dagster.store.catalog import files_about
+from pretok_dagster.store.spans import Span
 
 TALLIES = "tallies"
 _TALLY = pa.schema({"document": pa.int64(), "times": pa.int64()})

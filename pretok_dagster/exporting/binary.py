@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from pretok_dagster.core.documents import Documents, cut_points, offsets_of
+from pretok_dagster.core.documents import Documents, offsets_of
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.safe_text import printable
 from pretok_dagster.core.schema import UNTRAINED, cast
@@ -123,9 +123,7 @@ class BinaryPart(ABC):
         return files, Split(rows=documents, documents=documents, tokens=tokens, trained_tokens=trained)
 
     def _pieces(self, bucket: Bucket) -> Iterator[Documents]:
-        documents, order = bucket.load()
-        for first, end in pairwise(cut_points(documents.lengths[order], self.piece_tokens)):
-            piece = documents.take(order[first:end])
+        for piece in bucket.pieces(self.piece_tokens):
             if piece.labels is not None and ((piece.labels != piece.ids) & (piece.labels != UNTRAINED)).any():
                 raise DataError(
                     "a `pretokenized` source has labels that are neither its ids nor -100, and this format stores no "

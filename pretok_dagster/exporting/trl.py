@@ -9,18 +9,18 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from pretok_dagster.core.documents import DOCUMENT_COST, Documents, cut_points
+from pretok_dagster.core.documents import Documents
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.families import CHOSEN_LENGTH, LABEL, RECORD, Family, family_of
 from pretok_dagster.core.preference import take_parts
 from pretok_dagster.core.safe_text import printable
-from pretok_dagster.core.schema import FIELD_TYPES, UNTRAINED, cast
+from pretok_dagster.core.schema import FIELD_TYPES, cast
 from pretok_dagster.exporting.job import Job
 from pretok_dagster.exporting.selected import gather_selected
 from pretok_dagster.io.folder import Folder, StoredFile
@@ -96,17 +96,18 @@ class _Part:
     piece_tokens: int
 
     def run(self) -> _Written:
-        documents, order = self.bucket.load()
-        first = documents.take(order[:1])
-        shape = self._shape(first, 0)
+        pieces, counts = self.bucket.pieces(self.piece_tokens), Split()
+        shape = self._shape(first := next(pieces), 0)
 
         def row_groups() -> Iterator[pa.Table]:
-            for start, end in pairwise(cut_points(documents.lengths[order], self.piece_tokens, DOCUMENT_COST)):
-                yield self._rows(documents.take(order[start:end]), shape)
+            nonlocal counts
+            for piece in chain([first], pieces):
+                trained = int(piece.trained_counts().sum())
+                counts += Split(rows=len(piece), documents=len(piece), tokens=len(piece.ids), trained_tokens=trained)
+                yield self._rows(piece, shape)
 
-        file = write_parquet_part(self.folder, self.path, self._rows(first, shape).schema, row_groups())
-        count, trained = len(documents), int(np.count_nonzero(documents.all_labels() != UNTRAINED))
-        counts = Split(rows=count, documents=count, tokens=len(documents.ids), trained_tokens=trained)
+        schema = self._rows(first.take(np.arange(1)), shape).schema
+        file = write_parquet_part(self.folder, self.path, schema, row_groups())
         return _Written(file, counts, shape)
 
     def _rows(self, documents: Documents, shape: _Shape) -> pa.Table:

@@ -9,12 +9,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pretok_dagster.core.documents import DOCUMENT_COST, Documents, cut_points
+from pretok_dagster.core.documents import Documents
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.core.families import RECORD
 from pretok_dagster.core.safe_text import counted, printable
@@ -89,23 +88,18 @@ class _Part:
     piece_tokens: int
 
     def survey(self) -> _Survey:
-        return _joined([_survey(self._rows(documents)) for documents in self._pieces()])
+        return _joined([_survey(self._rows(documents)) for documents in self.bucket.pieces(self.piece_tokens)])
 
     def write(self, found: _Survey) -> tuple[StoredFile, Split]:
         counts = Split()
 
         def row_groups() -> Iterator[pa.Table]:
             nonlocal counts
-            for documents in self._pieces():
+            for documents in self.bucket.pieces(self.piece_tokens):
                 counts += Split(rows=len(documents), documents=len(documents), tokens=len(documents.ids))
                 yield _table(self._rows(documents), found)
 
         return write_parquet_part(self.folder, self.path, _table([], found).schema, row_groups()), counts
-
-    def _pieces(self) -> Iterator[Documents]:
-        documents, order = self.bucket.load()
-        for start, end in pairwise(cut_points(documents.lengths[order], self.piece_tokens, DOCUMENT_COST)):
-            yield documents.take(order[start:end])
 
     def _rows(self, documents: Documents) -> list[dict[str, Any]]:
         details = documents.details

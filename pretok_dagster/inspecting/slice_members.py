@@ -14,12 +14,13 @@ from pretok_dagster.inspecting.traced_rows import Row
 from pretok_dagster.inspecting.tracing import sources_of
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.mixtures import Member
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.members import Members
 from pretok_dagster.store.output_manifests import MixtureManifest, SubsetManifest, shards_of
 from pretok_dagster.store.places import Place
 from pretok_dagster.store.sidecars import placement_files
+from pretok_dagster.store.spans import Span
 from pretok_dagster.store.versions import folder_of, input_of
 
 _SPAN_TOKENS = 2**30

@@ -17,9 +17,9 @@ from pretok_dagster.core.documents import counting_within, offsets_of
 from pretok_dagster.core.errors import StoreError
 from pretok_dagster.core.keys import key_of
 from pretok_dagster.io.folder import Folder
-from pretok_dagster.store.catalog import Span, SpanPart
 from pretok_dagster.store.records import RECORDS_MANIFEST, FileRecords, RecordsPart, RecordsUse
 from pretok_dagster.store.shards import Part, load_shard, read_index
+from pretok_dagster.store.spans import Span, SpanPart
 
 ATTRIBUTES = "_pretok_attributes"
 VALUE = "value"

@@ -15,7 +15,7 @@ from pretok_dagster.core.safe_text import printable
 from pretok_dagster.io.folder import Folder
 from pretok_dagster.recipe.mixtures import EVERY_GROUP, Member
 from pretok_dagster.store.attributes import values_of, verdicts_folder
-from pretok_dagster.store.catalog import Index, Span
+from pretok_dagster.store.spans import Index, Span
 
 VERDICTS = pa.schema(
     {"line": pa.int64(), "content": pa.uint64(), "kept": pa.bool_(), "why": pa.string(), "group": pa.string()}

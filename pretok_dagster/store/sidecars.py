@@ -11,8 +11,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.store.catalog import Span, files_about
+from pretok_dagster.store.catalog import files_about
 from pretok_dagster.store.manifest import Manifest
+from pretok_dagster.store.spans import Span
 
 _BY_ROW, _BY_DOCUMENT = "provenance-by-row", "provenance-by-document"
 _LEFT_OUT, _SELECTION = "left-out", "selected-documents"

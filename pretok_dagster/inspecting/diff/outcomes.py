@@ -17,12 +17,13 @@ from pretok_dagster.core.reasons import SUBSET
 from pretok_dagster.inspecting.diff.pairing import paired
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.store.attributes import values_of, verdicts_folder
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.manifest import Manifest
 from pretok_dagster.store.output_manifests import MixtureManifest
 from pretok_dagster.store.places import Places
 from pretok_dagster.store.shards import ShardUse, load_shard, read_drops
 from pretok_dagster.store.sidecars import batches, left_out_files, placement_files, selection_files
+from pretok_dagster.store.spans import Span
 from pretok_dagster.store.versions import folder_of
 
 OUTCOMES = pa.schema(

@@ -22,10 +22,11 @@ from pretok_dagster.core.schema import PLACEMENTS
 from pretok_dagster.executor.exchange import Exchange, Partition, Send
 from pretok_dagster.io.folder import Folder, StoredFile
 from pretok_dagster.mixing.rows.plan import PlanStretch
-from pretok_dagster.store.catalog import Catalog, Index, Span, SpanPart
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.members import Members
 from pretok_dagster.store.shards import read_documents
 from pretok_dagster.store.sidecars import placements_path
+from pretok_dagster.store.spans import Index, Span, SpanPart
 
 
 class Bucket(NamedTuple):
@@ -40,6 +41,12 @@ class Bucket(NamedTuple):
         """
         slices = from_bytes(self.partition.read())
         return slices, np.argsort(slices.details["position"].to_numpy())
+
+    def pieces(self, tokens: int) -> Iterator[Documents]:
+        """Its slices in order, about so many tokens at a time."""
+        slices, order = self.load()
+        for first, end in pairwise(cut_points(slices.lengths[order], tokens, DOCUMENT_COST)):
+            yield slices.take(order[first:end])
 
 
 class SpanFacts(NamedTuple):

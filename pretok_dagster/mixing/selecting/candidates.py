@@ -20,9 +20,10 @@ from pretok_dagster.curation.use_counts import UseCounts
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import StoredFile
 from pretok_dagster.recipe.mixtures import Mixture
-from pretok_dagster.store.catalog import Catalog, Index, Span, SpanPart
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.members import Members
 from pretok_dagster.store.shards import read_documents
+from pretok_dagster.store.spans import Index, Span, SpanPart
 
 AMOUNTS = ("documents", "tokens", "trained_tokens")
 """What weights can share out."""

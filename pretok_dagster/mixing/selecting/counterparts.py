@@ -19,7 +19,8 @@ from pretok_dagster.curation.drop_lists import DropLists, drop_list
 from pretok_dagster.curation.selected import Selected
 from pretok_dagster.curation.use_counts import UseCounts
 from pretok_dagster.executor.exchange import Exchange, Partition, Send, key_range
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
+from pretok_dagster.store.spans import Span
 
 NOT_TAKEN = -1
 """In place of a `stretch`."""

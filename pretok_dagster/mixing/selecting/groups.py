@@ -5,8 +5,9 @@ from collections import defaultdict
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.executor.base import Executor
 from pretok_dagster.recipe.mixtures import EVERY_GROUP
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.members import Members
+from pretok_dagster.store.spans import Span
 
 MOST_GROUPS = 1000
 

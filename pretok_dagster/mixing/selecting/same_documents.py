@@ -24,8 +24,9 @@ from pretok_dagster.mixing.selecting.counterparts import EXAMPLES, NOT_TAKEN, Mi
 from pretok_dagster.mixing.selecting.selection import as_tallied
 from pretok_dagster.mixing.shuffling.order import OrderStretch, orders_of, write_stretch
 from pretok_dagster.recipe.mixtures import Mixture
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
 from pretok_dagster.store.members import Members
+from pretok_dagster.store.spans import Span
 
 _LABEL = "Taking the same documents"
 

@@ -15,7 +15,8 @@ from pretok_dagster.core.schema import SELECTION
 from pretok_dagster.executor.base import Executor
 from pretok_dagster.executor.exchange import Exchange
 from pretok_dagster.io.folder import Folder, StoredFile
-from pretok_dagster.store.catalog import Catalog, Span
+from pretok_dagster.store.catalog import Catalog
+from pretok_dagster.store.spans import Span
 
 
 class OrderStretch(NamedTuple):
