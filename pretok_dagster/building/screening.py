@@ -87,7 +87,7 @@ class Screener:
                 key = transformer(workspace, self.source).key_if_nothing_is_blocked(entry)
                 maker = RecordsTask(store, key, entry.content, self.source, self._transform, stripe)
                 self.begun |= {} if entry in earlier else {entry: key}
-            else:  # A record that `take` leaves out may have a copy that it takes.
+            else:  # No function needs to be spared any record.
                 stripe = replace(stripe, take=None)
             place = store, self.folder(entry), entry.content
             tasks.append(

@@ -6,7 +6,8 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -98,18 +99,28 @@ class ScreenTask:
             made.reports.append(Report(listed.inputs))
         # What a function prints must not get into the output of `pretok build --json`.
         with redirect_stdout(sys.stderr):
-            for block in whole_blocks(self.stripe, self.options, bool(self.maker)):
-                records = list(block.records())
+            for block, records, taken in self._blocks():
                 # These two come first, as a function may change a record in place.
                 tags = self._tags(records)
                 forms = self._forms(reader, [(at, WHOLE, record.fields) for at, record in enumerate(records)], records)
                 if self.maker:
-                    forms += self._pieces(reader, self.maker, block, records, forms, stored.get(block.number), made)
+                    forms += self._pieces(reader, self.maker, block, taken, forms, stored.get(block.number), made)
                 table = self._table(reader, records, tags, forms, made.ledger)
                 made.parts.append(write_values(self.folder, block.number, table))
                 made.ledger.records.taken_in += len(records)
         self.stripe.assert_content(self.content)
         return made
+
+    def _blocks(self) -> Iterator[tuple[Block, list[Record], list[Record]]]:
+        """Each with its records, and the same after `take`. One that `take` leaves out may have a copy elsewhere."""
+        blocks = partial(whole_blocks, options=self.options, is_stored=bool(self.maker))
+        if self.stripe.take is None:
+            for block in blocks(self.stripe):
+                yield block, (records := list(block.records())), records
+        else:
+            # Any `take` deals the blocks out to the stripes in the same way.
+            for whole, block in zip(blocks(replace(self.stripe, take=sys.maxsize)), blocks(self.stripe), strict=True):
+                yield block, list(whole.records()), list(block.records())
 
     def _tags(self, records: Sequence[Record]) -> list[int]:
         """A line may run on into the blocks on either side."""

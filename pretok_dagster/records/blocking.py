@@ -8,7 +8,7 @@ from typing import NamedTuple
 import xxhash
 
 from pretok_dagster.core.errors import Dropped
-from pretok_dagster.core.reasons import BLOCKED
+from pretok_dagster.core.reasons import BLOCKED, TAKE
 from pretok_dagster.reading.records import Record
 
 WHOLE = -1
@@ -46,6 +46,10 @@ class Marks:
 
     def applied(self, records: Callable[[], Iterable[Record]]) -> list[Record]:
         return [
-            one._replace(fields=Dropped(BLOCKED)) if one.line in self._by_line and WHOLE in self.pieces_of(one) else one
+            one._replace(fields=Dropped(BLOCKED)) if one.line in self._by_line and self._blocks(one) else one
             for one in records()
         ]
+
+    def _blocks(self, record: Record) -> bool:
+        is_taken = not (isinstance(record.fields, Dropped) and record.fields.reason == TAKE)
+        return is_taken and WHOLE in self.pieces_of(record)

@@ -16,10 +16,9 @@ class Blocklist:
             functions, seen = [function_named(folder, one) for one in options.get("transform", [])], Counter()
             for split, file, line, raw in read_files(folder, options["files"]):
                 seen[split] += 1
-                # What `take` leaves out never reaches a transform.
-                is_read = not functions or seen[split] <= options.get("take", seen[split])
-                if is_read and self.has_an_entry(raw, options):
-                    forms = [raw, *transform(raw, functions, options.get("transform_args", {}))]
+                if self.has_an_entry(raw, options):
+                    is_taken = seen[split] <= options.get("take", seen[split])
+                    forms = [raw, *transform(raw, functions if is_taken else [], options.get("transform_args", {}))]
                     self.matches += [
                         Record(
                             name, options["kind"], split, file, line, raw, one, False, *parse(one, options, tokenizer)

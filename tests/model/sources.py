@@ -120,7 +120,7 @@ def read_source(folder, name, options, tokenizer, blocklist):
         seen[split] += 1
         is_taken = seen[split] <= options.get("take", seen[split])
         pieces = transform(raw, functions, options.get("transform_args", {})) if is_taken else ["take"]
-        pieces = ["blocked"] if (is_taken or not functions) and blocklist.blocks(raw, options) else pieces
+        pieces = ["blocked"] if is_taken and blocklist.blocks(raw, options) else pieces
         source.extra_pieces += len(pieces) - 1
         is_split = sum(isinstance(piece, dict) for piece in pieces) > 1
         for piece in pieces:

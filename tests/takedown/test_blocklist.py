@@ -59,6 +59,16 @@ def test_a_new_entry_rebuilds_only_the_files_that_it_touches(project, block):
     assert project.built == 1
 
 
+@pytest.mark.parametrize("options", [{}, {"transform": "mask_pii"}], ids=["plain", "transformed"])
+def test_a_match_that_take_leaves_out_blocks_its_copies(project, block, options):
+    records = [page("one"), page("mine", URL["equals"]), page("two"), page("mine too", URL["equals"])]
+    project.source("web", records, take=1, max_dropped=1, **options)
+    project.source("mirror", ["mine", "three", "mine too"], max_dropped=1)
+    block(URL)
+    assert texts_of(project.mix(["web", "mirror"], shuffle=False)) == ["one$", "three$"]
+    assert project.build()["web"].ledger.records.dropped == {"take": 3}
+
+
 def test_a_source_that_waits_for_its_files_stops_no_other(project, block):
     project.source("web", ["one", "secret"])
     project.recipe["sources"]["later"] = {"kind": "text", "files": "later/*.jsonl"}
