@@ -42,7 +42,7 @@ WARC_METADATA = _reason("warc_metadata", "source", "The WARC record tells of the
 WARC_REVISIT = _reason("warc_revisit", "source", "The WARC record only points to an earlier visit.", reserved=True)
 HTTP_REDIRECT = _reason("http_redirect", "source", "The server sent the crawler elsewhere.", reserved=True)
 HTTP_ERROR = _reason("http_error", "source", "The server answered with an error, such as 404.", reserved=True)
-NOT_HTML = _reason("not_html", "source", "The response is no web page, but such as an image.", reserved=True)
+NOT_HTML = _reason("not_html", "source", "The response is not a web page. It may be an image or a PDF.", reserved=True)
 TRANSFORM = _reason("transform", "source", "The source's `transform` gave nothing for the record.")
 BAD_ROW = _reason("bad_row", "source", "The record is faulty, and `on_bad_row` is `skip`.", reserved=True)
 WHERE = _reason("where", "source", "A field does not meet what `where` asks of it.")
