@@ -61,6 +61,7 @@ def scoring(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_function_runs_once_for_each_file_and_again_when_what_it_read_changes(scoring):
     project, attributes = scoring, scoring.recipe["sources"]["web"]["attributes"]
     assert (taken(project, ["best"]), scored(project)) == ([3, 4], ["doubled 3", "doubled 2"])

@@ -26,6 +26,7 @@ def raw_ids(project, file, line):
     return [*"".join(record.values()).encode(), EOS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["unpadded", "padded", "packed", "concat"])
 @settings(max_examples=8)
 @given(first=TEXTS, second=TEXTS, prompts=TEXTS, size=st.integers(3, 40), weighted=st.booleans(), data=st.data())

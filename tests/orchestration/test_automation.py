@@ -123,6 +123,7 @@ def test_files_that_never_stop_coming_are_built_all_the_same(ticks, project, mon
     assert ticks.fires_once()
 
 
+@pytest.mark.slow
 def test_an_automatic_run_leaves_unsettled_files_for_later(ticks, lasting, project):
     def rows_after_a_tick():
         request = ticks.schedule()

@@ -45,6 +45,7 @@ def test_a_build_gives_the_local_rows_and_a_rerun_downloads_no_data(project, buc
     ] == []
 
 
+@pytest.mark.slow
 def test_only_a_changed_file_is_downloaded_and_a_refused_upload_publishes_nothing(project, bucket):
     bucket.take_over(project)
     project.build()

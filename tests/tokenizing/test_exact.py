@@ -34,7 +34,7 @@ def ends_of(name):
     return [oracle(name).bos_token_id] if name == XLMR else [], [oracle(name).eos_token_id]
 
 
-@pytest.mark.parametrize("name", ENGINES)
+@pytest.mark.parametrize("name", [GPT2, SMOL, pytest.param(XLMR, marks=pytest.mark.slow)])
 def test_awkward_text(project, name):
     project.recipe["tokenizer"] = name
     project.source("web", AWKWARD)

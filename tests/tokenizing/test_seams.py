@@ -79,6 +79,7 @@ def test_a_tokenizer_that_would_give_other_ids_has_no_seams(change):
     assert not has_seams(backend)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [GPT2, SMOL])
 def test_a_long_document_among_short_ones(project, name):
     texts = ["short", "".join(f"#define BIT_{n}   0x{n:x}\n\n" for n in range(25_000)), "and short"]
