@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pretok_dagster.building.workspace import Workspace
+from pretok_dagster.building.workspace import Sizes, Workspace
 from pretok_dagster.core.errors import DataError
 from pretok_dagster.planning.plan import plan
+from tests.executor.dask_cluster import DaskCluster
 from tests.project import rows_of, texts_of
 from tests.takedown.traces import files_in, traces
 
@@ -67,6 +68,20 @@ def test_a_match_that_take_leaves_out_blocks_its_copies(project, block, options)
     block(URL)
     assert texts_of(project.mix(["web", "mirror"], shuffle=False)) == ["one$", "three$"]
     assert project.build()["web"].ledger.records.dropped == {"take": 3}
+
+
+@pytest.mark.cluster
+def test_matches_and_their_copies_are_blocked_on_dask(project, block, tmp_path):
+    pages = [page(f"page {number}") for number in range(40)]
+    project.source("web", [*pages, page(ESSAY, URL["equals"])], transform="mask_pii")
+    project.source("mirror", [ESSAY, f"{ESSAY} more", "12 Harbour Lane", "other"])
+    block(URL, "harbour lane")
+    project.mixture("mix", ["web", "mirror"], shuffle=False, dedup="near")
+    with DaskCluster(tmp_path / "dask") as dask:
+        dask.add_workers(2)
+        project.recipe["executor"] = {"dask": dask.address}
+        built = project.build(sizes=Sizes(block_bytes=256))
+    assert texts_of(rows_of(built["mix"])) == [*(f"{one['text']}$" for one in pages), "other$"]
 
 
 def test_a_source_that_waits_for_its_files_stops_no_other(project, block):
