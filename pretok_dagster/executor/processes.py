@@ -64,6 +64,7 @@ class Processes(Executor):
         self._workers = workers or loky.cpu_count()
         self._inline_size = inline_size
         self._pool: loky.ProcessPoolExecutor | None = None
+        self._has_worked = False
         self._lone_worker: Processes | None = None
 
     @property
@@ -78,7 +79,7 @@ class Processes(Executor):
 
     def renew(self, tokens: int, prepare: Callable[[], None]) -> None:
         # The fast engine's cache of words lasts as long as its process. A short job could not repay a new start.
-        if tokens > self._workers * _TOKENS_FOR_A_NEW_START:
+        if tokens > self._workers * _TOKENS_FOR_A_NEW_START and self._has_worked:
             self.close()
             self.expect(tokens, prepare)
 
@@ -87,7 +88,7 @@ class Processes(Executor):
             self._lone_worker.close()
         if self._pool:
             self._pool.shutdown(kill_workers=True)
-            self._pool = None
+            self._pool, self._has_worked = None, False
 
     def _few(self, workers: int) -> Executor:
         return Processes(self._on_progress, min(workers, self._workers), inline_size=-1)
@@ -128,7 +129,7 @@ class Processes(Executor):
 
     def _run_in_pool(self, batches: Iterator[Batch[Any, Any]], unfinished: deque[Batch[Any, Any]]) -> Iterator[Event]:
         """Starts with `unfinished`, and leaves there what was under way if the pool breaks."""
-        pool = self._started_pool()
+        pool, self._has_worked = self._started_pool(), True
         running: dict[Future[list[Any]], Batch[Any, Any]] = {}
         job = uuid.uuid4().hex
         try:

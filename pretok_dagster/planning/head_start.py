@@ -7,7 +7,10 @@ from contextlib import contextmanager, suppress
 from pretok_dagster.building.inventory import new_files
 from pretok_dagster.building.workspace import Workspace
 from pretok_dagster.core.errors import PretokError
+from pretok_dagster.core.keys import key_of
+from pretok_dagster.core.output_names import under_tokenizer
 from pretok_dagster.executor.processes import begin_in_subprocess, is_prepared, preparing
+from pretok_dagster.mixing.rows.parquet_writer import warm_up as warm_up_mixing
 from pretok_dagster.recipe.model import Recipe
 from pretok_dagster.steps.tokenizer import TokenizerStep
 from pretok_dagster.store.versions import TOKENIZER
@@ -46,11 +49,26 @@ def carry_on(workspace: Workspace, names: Sequence[str]) -> None:
 
 def _start_workers(workspace: Workspace, names: Sequence[str]) -> None:
     with suppress(PretokError):
-        workspace.executor.expect(_new_bytes(workspace, names), warm_up)
+        size = _new_bytes(workspace, names)
+        workspace.executor.expect(size or _tokens_to_mix(workspace, names), warm_up if size else warm_up_mixing)
 
 
 def _has_local_tokenizer(recipe: Recipe) -> bool:
     return not recipe.tokenizers and os.path.isdir(recipe.locate(recipe.tokenizer_named(None).name).url)
+
+
+def _tokens_to_mix(workspace: Workspace, names: Sequence[str]) -> int:
+    """In the sources of each mixture or export that is new or edited. A remote store is too slow to ask."""
+    from pretok_dagster.steps.graph import steps_of  # A first build would wait for it.
+
+    if workspace.limit is not None or not workspace.store.root.is_local:
+        return 0
+    recipe, sources = workspace.recipe, set[str]()
+    for step in (step for step in steps_of(recipe, names).values() if step.kind in ("mixture", "export")):
+        current, options = workspace.versions(step.name).current(), recipe.mixtures[step.subject]
+        if not current or key_of(current.basis.settings) != key_of(step.settings(workspace)):
+            sources.update(under_tokenizer(name, options.tokenizer) for name in options.source_names)
+    return sum(made.tokens for name in sources if (made := workspace.versions(name).current()))
 
 
 def _new_bytes(workspace: Workspace, names: Sequence[str]) -> int:

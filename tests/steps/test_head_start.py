@@ -37,6 +37,15 @@ def test_workers_start_only_for_the_new_files_of_what_is_built(project, build):
     assert len(list(project.store.glob("*/tokenizer/*/manifest.json"))) == 1
 
 
+def test_workers_start_for_the_tokens_of_a_mixture_or_an_export_that_is_new_or_edited(project, build):
+    project.source("web", ["abc"])
+    project.source("other", ["bb"])
+    build()
+    for options in ({}, {"seed": 1}, {"seed": 1, "exports": ["megatron"]}):
+        project.mixture("mix", ["web"], **options)
+        assert (build(), build()) == (len("abc$"), 0)
+
+
 def test_a_fault_is_met_once_and_raised_by_its_step(project, build, monkeypatch):
     tries = []
 

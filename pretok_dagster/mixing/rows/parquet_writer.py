@@ -100,6 +100,7 @@ def _compression(schema: pa.Schema) -> dict[str, str]:
 
 def warm_up() -> None:
     """To call this, a worker imports all that shuffling and writing need."""
+    pa.array([0])  # Arrow's first array imports pandas.
 
 
 @dataclass(frozen=True)
