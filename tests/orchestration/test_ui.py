@@ -35,9 +35,13 @@ def test_materialize_all_on_an_empty_store_then_backfill_a_new_file(deployment, 
         assert ui.finished_backfill(0) == "COMPLETED_SUCCESS"
         assert (project.store / "coder" / "pretrain.megatron" / "current.json").exists()
         assert (deployment.shards_stored(), ui.not_fresh()) == (4, [])
-        earlier = len(ui.runs())
         if folder := os.environ.get("PRETOK_PICTURES"):
+            # Where a backfill's runs overlap, Dagster may take a check for older than the shards.
+            number = len(ui.runs())
+            ui.launch()
+            ui.finished_run(number)
             photograph_lineage(page, ui.url, Path(folder, "lineage.png"))
+        earlier = len(ui.runs())
 
         project.write("web/new [1], café|2.jsonl", ["four"])
         partition = "train/web/new%20%5B1%5D%2C%20café%7C2.jsonl"
