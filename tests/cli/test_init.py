@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
-from pretok_dagster import PretokError, load_recipe
+from pretok_dagster import DataError, PretokError, load_recipe
 from pretok_dagster.cli import init as command
 from pretok_dagster.scaffold.guessing.url_secrets import without_secrets
 from tests.cli.guessing import CHAT, CHAT_ROW, PROSE, built, guessed, init
@@ -362,7 +362,6 @@ def test_paths_start_at_the_recipe_wherever_it_is_written(project):
         ("messages", "chat", 18),
         ("messages-tools", "chat", 86),
         ("pile", "pile", 10),
-        ("pretokenized", "pretokenized", 2000),
         ("sharegpt", "chat", 500),
         ("sharegpt-tools", "chat", 300),
     ],
@@ -372,6 +371,15 @@ def test_the_public_data_builds(project, folder, kind, rows):
     guessed(project, public_data(folder), command.DEFAULT_TOKENIZER)
     assert load_recipe(project.path).source(name).kind == kind
     assert project.build()[name if kind == "humaneval" else "all"].rows == rows
+
+
+@pytest.mark.sweep
+def test_the_public_token_files_are_of_another_tokenizer_and_build_once_that_is_accepted(project):
+    guessed(project, public_data("pretokenized"), command.DEFAULT_TOKENIZER)
+    with pytest.raises(DataError, match="its ids do not seem to be those of"):
+        project.build()
+    project.recipe["sources"]["pretokenized"]["check_ids"] = False
+    assert project.build()["all"].rows == 2000
 
 
 @pytest.mark.slow
