@@ -52,6 +52,16 @@ class Model:
         for name in self.recipe["mixtures"]:
             self.check_mixture(self.observe(name, outputs[name]), outputs)
 
+    def voids(self):
+        """What a build says of each source, and each named group, of which the filters have left nothing."""
+        yield from (f"source {name!r} has no documents" for name, one in self.sources.items() if not one.documents)
+        kept = {document.record for source in self.sources.values() for document in source.documents}
+        for options in self.recipe["mixtures"].values():
+            for _, entry, records in self.parts.members(options["sources"]):
+                if not kept & records:
+                    part, _, group = entry.partition(":")
+                    yield f"{part!r} has no document of group {group!r}"
+
     def check_figures(self):
         check_report(self)
         for mixture in self.mixtures.values():

@@ -78,8 +78,8 @@ class Bench:
             (calls := folder / "calls.log").write_text("")
             try:
                 result = build(folder)
-            except DataError:
-                if not self.is_short(folder, project, model):
+            except DataError as fault:
+                if not (any(said in str(fault) for said in model.voids()) or self.is_short(folder, project, model)):
                     raise
                 return "refused"
             model.check(outputs := result.outputs)
