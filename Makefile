@@ -41,7 +41,7 @@ test-install: .venv/.tools
 # Every stock chat template, the public data, 500 draws of the model, and a thousand files on S3. Needs weed on PATH.
 # The checks against datatrove need Debian's package debian-handbook.
 test-sweeps: .venv/.tools .venv-peers/.ready
-	$(PYTEST) -m sweep --numprocesses auto
+	$(PYTEST) -m sweep --numprocesses auto --dist worksteal
 
 # What CI leaves out. Run it before a release, and after a change to what it covers.
 test-release: test-sweeps test-install test-trainers
