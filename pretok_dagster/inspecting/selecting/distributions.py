@@ -50,7 +50,7 @@ def _plot(
     store: Folder, attribute: AttributeManifest, parent: SubsetManifest | None, subsets: Sequence[SubsetManifest]
 ) -> str:
     name, uses = attribute.details.attribute, attribute.details.records
-    uses = [use for use in uses if use.split == TRAIN] or uses
+    uses = [use for use in [use for use in uses if use.split == TRAIN] or uses if use.rows]
     edges = offsets_of([use.rows for use in uses])
     is_sampled = edges[-1] > _WINDOWS * _WINDOW
 
@@ -61,7 +61,7 @@ def _plot(
             for at in range(edges.searchsorted(first, "right") - 1, edges.searchsorted(end)):
                 use, (low, high) = uses[at], (np.clip([first, end], *edges[at : at + 2]) - edges[at]).tolist()
                 verdicts = parent and Values(verdicts_folder(folder_of(store, parent), use.split, use.file))
-                for table in Values(attributes_folder(store, use.key)).tables(low, high) if use.rows else ():
+                for table in Values(attributes_folder(store, use.key)).tables(low, high):
                     some = Weighed(table[VALUE].combine_chunks(), *np.ones((2, len(table)), np.int64))
                     yield some.only(verdicts.read(low, low + len(table))["kept"].to_numpy()) if verdicts else some
                     low += len(table)
