@@ -74,7 +74,7 @@ def require_rows(orders: Orders, plans: Plans, ledger: Ledger, has_train: bool) 
         tokens = orders[TRAIN].tokens
         raise DataError(f"its {tokens:,} tokens fill no row. Lower `sequence_len`, or use another `layout`.")
     counts = {**ledger.documents.dropped, "unselected": ledger.documents.unselected}
-    counts["held out"] = sum(order.documents for order in orders.values())
+    counts["in held-out splits"] = sum(order.documents for order in orders.values())
     fell = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
     raise DataError(f"no documents are left for `train` ({fell}). Add data, or loosen those settings.")
 
