@@ -67,17 +67,23 @@ class Model:
         for mixture in self.mixtures.values():
             check_trace(self, mixture)
 
-    def observe(self, name, output):
-        """The mixture, with the build's seeded choices."""
+    def judged(self, name, curated):
+        """The mixture, with the verdicts in the folder of its curation, if it has one."""
         mixture = self.mixtures[name] = self.mixture(name)
-        documents = mixture.documents
-        folder, curated = Path(output.path), f"{name}.curated"
-        version = manifest_of(output)["inputs"].get(curated)
-        listed = arrow_rows(folder.parents[1] / curated / version / "drop-lists") if version else []
-        verdicts = {documents[row["document"]]: row["reason"] for row in listed}
-        for one in documents:
+        mixture.order = {split: [] for split in SPLITS}
+        listed = arrow_rows(curated / "drop-lists") if curated else []
+        verdicts = {mixture.documents[row["document"]]: row["reason"] for row in listed}
+        for one in mixture.documents:
             is_of_another_group = mixture.outsiders.get(one.record) == "unselected"
             mixture.verdicts[one] = verdicts.get(one, "unselected" if is_of_another_group else one.record.split)
+        return mixture
+
+    def observe(self, name, output):
+        """The mixture, with the build's seeded choices."""
+        folder, curated = Path(output.path), f"{name}.curated"
+        version = manifest_of(output)["inputs"].get(curated)
+        mixture = self.judged(name, version and folder.parents[1] / curated / version)
+        documents = mixture.documents
         for split in SPLITS:
             selected = arrow_rows(folder / "selected-documents" / split)
             mixture.order[split] = [documents[row["document"]] for row in selected]

@@ -32,7 +32,9 @@ def meeting(values, name, condition):
         return {record for record, value in known.items() if meets(value, condition)}
     ranked = sorted(value for record, value in known.items() if record.split == "train")
     low, high = (len(ranked) * bound // 100 for bound in condition["percentile"])
-    return {record for record, value in known.items() if low <= max(0, bisect_right(ranked, value) - 1) < high}
+    # One that is below them all has the rank -1, which only a range from 0 takes.
+    low = low if condition["percentile"][0] else -1
+    return {record for record, value in known.items() if low <= bisect_right(ranked, value) - 1 < high}
 
 
 class Parts:

@@ -109,9 +109,19 @@ class Bench:
                 taking_all |= {"max_repeats": 99} if "after" in options else {}
                 (project := deepcopy(project))["recipe"]["mixtures"][name] = taking_all
                 self.write(folder, project)
-                check_curation(mixture := model.observe(name, build(folder, [name]).outputs[name]))
-                return is_short(mixture)
+                return self.lacks_data(folder, name, model)
         return False
+
+    def lacks_data(self, folder, name, model):
+        try:
+            check_curation(mixture := model.observe(name, build(folder, [name]).outputs[name]))
+            return is_short(mixture)
+        except DataError as fault:
+            assert "no documents are left for `train`" in str(fault), fault
+        pointers = (folder / "store/pretok").glob(f"{name}.curated/current.json")
+        curated = next((one.parent / json.loads(one.read_text())["version"] for one in pointers), None)
+        check_curation(mixture := model.judged(name, curated))
+        return not mixture.on("train")
 
 
 def pinned(project, outputs):
