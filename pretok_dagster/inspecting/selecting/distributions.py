@@ -50,7 +50,8 @@ def _plot(
     store: Folder, attribute: AttributeManifest, parent: SubsetManifest | None, subsets: Sequence[SubsetManifest]
 ) -> str:
     name, uses = attribute.details.attribute, attribute.details.records
-    uses = [use for use in [use for use in uses if use.split == TRAIN] or uses if use.rows]
+    uses = [use for use in uses if use.split == TRAIN] or uses
+    uses = [use for use in uses if use.rows]  # A file with no record left has no values, and no verdicts.
     edges = offsets_of([use.rows for use in uses])
     is_sampled = edges[-1] > _WINDOWS * _WINDOW
 
